@@ -1,0 +1,144 @@
+// Package gate holds a sidecar's binding, and is the only way out for a token: it admits a request as the actor of the
+// moment, attaches the token, masks it in the answer, and stops the request if the actor changes while it is being sent.
+// It knows nothing of git, GitHub or MCP.
+package gate
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// Hold is how long a request waits for the link or for a token. It is enough for the manager to fail over.
+const Hold = 30 * time.Second
+
+// The ways in which a request is refused. The texts are meant for the agent.
+var (
+	ErrNoSurface = errors.New("this sandbox's profile has no such surface")
+	ErrUnlinked  = errors.New("the sandbox-identity manager cannot be reached, so it is unknown who is speaking: try again later")
+	ErrNoToken   = errors.New("the speaker's token has not arrived: try again later")
+	ErrSwitched  = errors.New("the sandbox's identity changed while this request was under way, so it was stopped")
+)
+
+// Options configure a Gate.
+type Options struct {
+	// Roots are the authorities that upstream servers are checked against. Nil means the system's.
+	Roots *x509.CertPool
+	// Rejected is told of a token that a server answered with 401. It must not block.
+	Rejected func(binding.Fingerprint)
+}
+
+// Gate is safe for concurrent use.
+type Gate struct {
+	transport http.RoundTripper
+	rejected  func(binding.Fingerprint)
+
+	mu      sync.Mutex
+	held    binding.Binding
+	terms   map[binding.SurfaceID]*term
+	changed chan struct{}
+	// switches counts the changes of actor, so that a waiting request notices A, B, A.
+	switches int
+	bound    bool
+	linked   bool
+	lostAt   time.Time
+}
+
+// New returns a gate that holds every request until the first binding.
+func New(options Options) *Gate {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{RootCAs: options.Roots, MinVersion: tls.VersionTLS12}
+	// With one request on a connection, closing the connection is a sure and immediate way to stop that request.
+	transport.Protocols = new(http.Protocols)
+	transport.Protocols.SetHTTP1(true)
+	transport.MaxIdleConnsPerHost = 16
+	transport.MaxResponseHeaderBytes = 1 << 20
+	return &Gate{transport: transport, rejected: options.Rejected, changed: make(chan struct{})}
+}
+
+// Apply swaps the binding, and returns what the gate now holds. Once it returns, nothing more is sent as the previous
+// actor.
+func (g *Gate) Apply(next binding.Binding) binding.Binding {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	next = next.Over(g.held, time.Now())
+	switched := g.bound && next.Actor != g.held.Actor
+	if switched {
+		g.switches++
+	}
+
+	terms := make(map[binding.SurfaceID]*term, len(g.terms))
+	for id, credential := range next.Surfaces() {
+		current := g.terms[id]
+		if switched || current == nil || !current.covers(*credential) {
+			current = newTerm()
+		}
+		current.credential = *credential
+		terms[id] = current
+	}
+	for id, previous := range g.terms {
+		if terms[id] != previous {
+			previous.end()
+		}
+	}
+	g.held, g.terms, g.bound, g.linked = next, terms, true, true
+	g.announce()
+	return next
+}
+
+// Unlink tells the gate that the link is down. The next Apply ends that.
+func (g *Gate) Unlink() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.linked {
+		g.linked, g.lostAt = false, time.Now()
+	}
+}
+
+// Held returns the binding, which is zero before the first, and a channel that is closed at the next Apply.
+func (g *Gate) Held() (binding.Binding, <-chan struct{}) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.held, g.changed
+}
+
+func (g *Gate) announce() {
+	close(g.changed)
+	g.changed = make(chan struct{})
+}
+
+// knowsSpeaker reports whether the binding may be acted on.
+func (g *Gate) knowsSpeaker(now time.Time) bool {
+	return g.linked || g.bound && now.Before(g.lostAt.Add(g.held.OfflineGrace))
+}
+
+// await calls check, under the lock, at once and after each Apply, until it no longer asks to wait. If that takes longer
+// than patience, the last error stands.
+func (g *Gate) await(ctx context.Context, patience time.Duration, check func(now time.Time) (wait bool, err error)) error {
+	var timeout <-chan time.Time
+	for {
+		g.mu.Lock()
+		wait, err := check(time.Now())
+		changed := g.changed
+		g.mu.Unlock()
+		if !wait {
+			return err
+		}
+		if timeout == nil {
+			timeout = time.After(patience)
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package gate
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+const (
+	// replacementWait is how long a request that got a 401 waits for a newer token.
+	replacementWait = 5 * time.Second
+	// settlingPause is the time between tries of a token that may be too new for its server.
+	settlingPause = 500 * time.Millisecond
+)
+
+// Auth says which token a request gets, and in what form.
+type Auth struct {
+	// Owner picks among a GitHub surface's tokens. An unknown or empty one gets the default.
+	Owner string
+	// BasicUser, if set, sends the token as this user's password. Otherwise it is a bearer token.
+	BasicUser string
+}
+
+// Send sends the request with the identity's token in place of any credential that it had, and follows no redirect. The
+// caller answers for the URL being the surface's own. In the answer, which is never compressed, the token is masked.
+//
+// After a 401 it asks for a newer token, and sends the request again if it has no body or has GetBody. A 401 that
+// remains is returned as the answer. The errors are ErrSwitched, ErrUnlinked, ErrNoToken, a *binding.Failure if the
+// pass is logged out, and the network's.
+func (p *Pass) Send(request *http.Request, auth Auth) (*http.Response, error) {
+	ctx := request.Context()
+	token, err := p.token(ctx, auth.Owner, binding.Token{}, Hold)
+	if err != nil {
+		closeBody(request)
+		return nil, err
+	}
+	replayable := request.Body == nil || request.Body == http.NoBody || request.GetBody != nil
+	for replaced := false; ; {
+		response, err := p.sendOnce(request, auth, token.Token)
+		if err != nil || response.StatusCode != http.StatusUnauthorized {
+			return response, err
+		}
+		settling := token.Settling(time.Now())
+		if !settling {
+			p.gate.rejected(token.Token.Fingerprint())
+		}
+		if !replayable || replaced && !settling {
+			return response, nil
+		}
+		newer, err := p.replace(ctx, auth.Owner, token, settling)
+		if errors.Is(err, ErrNoToken) {
+			return response, nil
+		}
+		_ = response.Body.Close()
+		if err != nil {
+			return nil, err
+		}
+		replaced = replaced || newer.Token != token.Token
+		token = newer
+		if request.GetBody != nil {
+			request = request.WithContext(ctx)
+			if request.Body, err = request.GetBody(); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// replace returns the token to try after a 401: a newer one, or the same after a pause if it is still settling.
+func (p *Pass) replace(ctx context.Context, owner string, rejected binding.AccessToken, settling bool) (binding.AccessToken, error) {
+	if settling {
+		newer, err := p.token(ctx, owner, rejected.Token, settlingPause)
+		if errors.Is(err, ErrNoToken) {
+			return rejected, nil
+		}
+		return newer, err
+	}
+
+	patience := replacementWait
+	p.gate.mu.Lock()
+	if p.term.givenUpOn == rejected.Token {
+		patience = 0
+	}
+	p.gate.mu.Unlock()
+	newer, err := p.token(ctx, owner, rejected.Token, patience)
+	if errors.Is(err, ErrNoToken) {
+		p.gate.mu.Lock()
+		p.term.givenUpOn = rejected.Token
+		p.gate.mu.Unlock()
+	}
+	return newer, err
+}
+
+func (p *Pass) sendOnce(request *http.Request, auth Auth, token binding.Token) (*http.Response, error) {
+	if request.URL.Scheme != "https" || request.Method == http.MethodTrace {
+		closeBody(request)
+		return nil, fmt.Errorf("a token is not sent with %s over %s", request.Method, request.URL.Scheme)
+	}
+	ctx, done := p.term.track(request.Context())
+	request = request.Clone(ctx)
+	request.Host, request.RequestURI, request.URL.User = "", "", nil
+	// Without Accept-Encoding, net/http asks for gzip and unpacks it, so that the mask sees plain bytes. An upgraded
+	// connection would outlive the actor.
+	for _, name := range []string{"Cookie", "Proxy-Authorization", "Accept-Encoding", "Upgrade", "Connection"} {
+		request.Header.Del(name)
+	}
+	secrets := mask{[]byte(token.Reveal())}
+	if auth.BasicUser == "" {
+		request.Header.Set("Authorization", "Bearer "+token.Reveal())
+	} else {
+		basic := base64.StdEncoding.EncodeToString([]byte(auth.BasicUser + ":" + token.Reveal()))
+		request.Header.Set("Authorization", "Basic "+basic)
+		secrets = append(secrets, []byte(basic))
+	}
+
+	response, err := p.gate.transport.RoundTrip(request)
+	if err == nil {
+		err = secrets.cover(response, done)
+	}
+	if err != nil {
+		defer done()
+		if p.term.ctx.Err() != nil {
+			return nil, ErrSwitched
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		// net/http quotes a malformed answer in its error.
+		return nil, errors.New(secrets.text(err.Error()))
+	}
+	return response, nil
+}
+
+func closeBody(request *http.Request) {
+	if request.Body != nil {
+		_ = request.Body.Close()
+	}
+}
