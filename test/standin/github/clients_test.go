@@ -37,6 +37,14 @@ func TestGitAndGhWorkInEveryLayout(t *testing.T) {
 	}
 }
 
+func TestGitWorksOnADirectAddress(t *testing.T) {
+	t.Parallel()
+	f := start(t, direct)
+	f.clone(f.grant(bob).AccessToken).run("git push origin main:topic; git push origin :topic")
+	require.Len(t, f.Pushes(), 2)
+	assert.Equal(t, github.Push{Repository: "acme/app", By: bob, Ref: "refs/heads/topic"}, f.Pushes()[1])
+}
+
 func TestCommitThroughGraphQLIsTheTokensOwners(t *testing.T) {
 	t.Parallel()
 	f := start(t, "")

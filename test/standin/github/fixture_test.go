@@ -24,6 +24,9 @@ const (
 	alice      = "alice-gh"
 	bob        = "bob-gh"
 	aliceEmail = "alice@example.test"
+
+	// direct asks start for an address on loopback.
+	direct = "direct"
 )
 
 type object = map[string]any
@@ -41,6 +44,11 @@ func start(t *testing.T, address string) *fixture {
 	t.Helper()
 	internet, err := network.New(network.Options{})
 	require.NoError(t, err)
+	loopback, err := internet.Direct()
+	require.NoError(t, err)
+	if address == direct {
+		address = loopback.URL
+	}
 	hub, err := github.New(github.Options{URL: address})
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -48,6 +56,7 @@ func start(t *testing.T, address string) *fixture {
 		require.NoError(t, hub.Close())
 	})
 	require.NoError(t, internet.Serve(hub, hub.Hostnames()...))
+	require.NoError(t, loopback.Serve(hub))
 	hub.AddUser(github.User{Login: alice, Name: "Alice", Email: aliceEmail})
 	hub.AddUser(github.User{Login: bob})
 	hub.AddOwner(github.Owner{Login: "acme", Installed: true, Members: []string{alice, bob}})

@@ -73,7 +73,8 @@ func DropAnswer() Interceptor {
 	}
 }
 
-// await abandons the request if its client leaves first.
+// await abandons the request if its client leaves first. Over HTTP/1.1, net/http
+// notices that only once the body has been read.
 func await[T any](r *http.Request, event <-chan T) {
 	select {
 	case <-event:
