@@ -1,0 +1,191 @@
+package mcpproxy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	sessionHeader   = "Mcp-Session-Id"
+	versionHeader   = "Mcp-Protocol-Version"
+	lastEventHeader = "Last-Event-Id"
+
+	// statelessRevision is the first without sessions. Revisions are dates, and so compare as text.
+	statelessRevision = "2026-07-28"
+)
+
+const (
+	methodInitialize   = "initialize"
+	methodInitialized  = "notifications/initialized"
+	methodCancelled    = "notifications/cancelled"
+	methodRootsChanged = "notifications/roots/list_changed"
+	methodDiscover     = "server/discover"
+	methodListen       = "subscriptions/listen"
+	methodAcknowledged = "notifications/subscriptions/acknowledged"
+	methodPing         = "ping"
+	methodCallTool     = "tools/call"
+	methodSetLevel     = "logging/setLevel"
+	methodSubscribe    = "resources/subscribe"
+	methodUnsubscribe  = "resources/unsubscribe"
+)
+
+const (
+	codeInvalidRequest = -32600
+	codeMethodNotFound = -32601
+	// codeInternal marks the sidecar's own errors. The SDKs read some of the server-defined codes as a closed connection.
+	codeInternal = -32603
+)
+
+// object is a JSON object whose values stay raw. Unlike a struct it matches names by exact case, as servers do, so the
+// audit line names the tool that ran.
+type object map[string]json.RawMessage
+
+// objectOf returns an empty object for any other JSON.
+func objectOf(data []byte) object {
+	var members object
+	if json.Unmarshal(data, &members) != nil || members == nil {
+		return object{}
+	}
+	return members
+}
+
+// textOf returns "" for anything but a JSON string.
+func textOf(data []byte) string {
+	var text string
+	_ = json.Unmarshal(data, &text)
+	return text
+}
+
+// encode marshals plain values, and raw JSON that has been through a decoder.
+func encode(value any) json.RawMessage {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// envelope is a message that the sidecar writes itself.
+type envelope struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id,omitempty"`
+	Method  string          `json:"method,omitempty"`
+	Params  json.RawMessage `json:"params,omitempty"`
+	Result  json.RawMessage `json:"result,omitempty"`
+	Error   json.RawMessage `json:"error,omitempty"`
+}
+
+func (e envelope) bytes() []byte {
+	e.Version = "2.0"
+	return encode(e)
+}
+
+func errorObject(code int, text string) json.RawMessage {
+	return encode(map[string]any{"code": code, "message": text})
+}
+
+func isMethodNotFound(rpcError json.RawMessage) bool {
+	var code int
+	return json.Unmarshal(objectOf(rpcError)["code"], &code) == nil && code == codeMethodNotFound
+}
+
+// isID reports whether the JSON is a string or a number.
+func isID(data []byte) bool {
+	return json.Valid(data) && strings.IndexByte(`"-0123456789`, data[0]) >= 0
+}
+
+// sameID compares by value, since a server may spell the id differently.
+func sameID(a, b json.RawMessage) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	var first, second any
+	return isID(a) && isID(b) && json.Unmarshal(a, &first) == nil && json.Unmarshal(b, &second) == nil && first == second
+}
+
+// message is one JSON-RPC message of the agent. A notification has no id, and an answer no method.
+type message struct {
+	raw    json.RawMessage
+	id     json.RawMessage
+	method string
+	// name, uri and state are the parameters name, uri and requestState.
+	name, uri, state string
+}
+
+func (m message) isCall() bool { return m.method != "" && m.id != nil }
+
+func (m message) params() json.RawMessage { return objectOf(m.raw)["params"] }
+
+// post is the body of a POST.
+type post struct {
+	messages []message
+	batch    bool
+}
+
+func parsePost(body []byte) (post, error) {
+	p := post{batch: bytes.HasPrefix(bytes.TrimSpace(body), []byte("["))}
+	parts := []json.RawMessage{body}
+	if p.batch {
+		// Room for one too many. The decoder drops the rest of a longer batch instead of allocating it.
+		var bounded [maxBatch + 1]json.RawMessage
+		if err := json.Unmarshal(body, &bounded); err != nil {
+			return post{}, errors.New("the batch is not valid JSON")
+		}
+		count := slices.IndexFunc(bounded[:], func(part json.RawMessage) bool { return part == nil })
+		if count < 1 {
+			return post{}, fmt.Errorf("a batch holds 1 to %d messages", maxBatch)
+		}
+		parts = bounded[:count]
+	}
+	for _, part := range parts {
+		m, err := parseMessage(part)
+		if err != nil {
+			return post{}, err
+		}
+		if p.batch && (m.method == methodInitialize || m.method == methodListen) {
+			return post{}, fmt.Errorf("%s cannot be part of a batch", m.method)
+		}
+		p.messages = append(p.messages, m)
+	}
+	return p, nil
+}
+
+func parseMessage(raw json.RawMessage) (message, error) {
+	members := objectOf(raw)
+	params := objectOf(members["params"])
+	m := message{
+		raw: raw, id: members["id"], method: textOf(members["method"]),
+		name: textOf(params["name"]), uri: textOf(params["uri"]), state: textOf(params["requestState"]),
+	}
+	switch {
+	case m.method == "" && members["result"] == nil && members["error"] == nil:
+		return message{}, errors.New("the body is not a JSON-RPC message: it must be a JSON object with a method, a result or an error")
+	case m.isCall() && (!isID(m.id) || len(m.id) > maxID):
+		return message{}, fmt.Errorf("a request's id must be a string or a number of at most %d bytes", maxID)
+	}
+	return m, nil
+}
+
+// only returns the post's message, or the zero message for a batch or a GET.
+func (p post) only() message {
+	if p.batch || len(p.messages) == 0 {
+		return message{}
+	}
+	return p.messages[0]
+}
+
+func (p post) calls() []message {
+	return slices.DeleteFunc(slices.Clone(p.messages), func(m message) bool { return !m.isCall() })
+}
+
+// join makes one body of messages, in the post's own shape.
+func (p post) join(messages [][]byte) []byte {
+	if !p.batch {
+		return messages[0]
+	}
+	return slices.Concat([]byte("["), bytes.Join(messages, []byte(",")), []byte("]"))
+}

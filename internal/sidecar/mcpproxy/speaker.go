@@ -1,0 +1,151 @@
+package mcpproxy
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"strings"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
+)
+
+// speaker is one identity at one server, for the length of one request.
+type speaker struct {
+	pass   *gate.Pass
+	server binding.MCPServer
+	// identity is the same whenever this actor is back with the same grant, at the same address.
+	identity binding.Fingerprint
+	// termTag differs each time that they are back.
+	termTag string
+	// header is the agent's.
+	header http.Header
+}
+
+func (s *speaker) loggedOut() bool { return s.pass.Credential.State == binding.LoggedOut }
+
+// addressOf names where a server's requests go. The extra headers count, since they may pick a project or a tenant.
+func addressOf(server binding.MCPServer) binding.Fingerprint {
+	values := []string{server.URL}
+	for _, header := range server.Headers {
+		values = append(values, header.Name, header.Value)
+	}
+	return binding.FingerprintOf(values...)
+}
+
+// during returns a context that also ends with the term, unless detach is called first.
+func (s *speaker) during(parent context.Context) (ctx context.Context, detach func() bool, cancel func()) {
+	ctx, cancelCause := context.WithCancelCause(parent)
+	detach = context.AfterFunc(s.pass.Term(), func() { cancelCause(gate.ErrSwitched) })
+	return ctx, detach, func() {
+		detach()
+		cancelCause(nil)
+	}
+}
+
+func (s *speaker) tags(u *upstream) tags { return tags{term: s.termTag, upstream: u.tag} }
+
+// send makes a request to the server's one URL. Any status but 2xx is a *refusal.
+func (s *speaker) send(ctx context.Context, u *upstream, method string, header http.Header, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, s.server.URL, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = header
+	for _, extra := range s.server.Headers {
+		header.Del(extra.Name)
+	}
+	for _, extra := range s.server.Headers {
+		header.Add(extra.Name, extra.Value)
+	}
+	// net/http sends a POST with one of these again after a lost connection. It does not notice them in lower case.
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values, ok := header[name]; ok {
+			header[strings.ToLower(name)] = values
+			delete(header, name)
+		}
+	}
+	if u.id != "" {
+		header.Set(sessionHeader, u.id)
+	}
+	if u.version != "" {
+		header.Set(versionHeader, u.version)
+	}
+
+	response, err := s.pass.Send(request, gate.Auth{})
+	if err != nil || response.StatusCode/100 == 2 {
+		return response, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	return nil, refusalOf(response)
+}
+
+// ask sends a message of the sidecar's own, and returns the result, if it is a call, and the answer's header.
+func (s *speaker) ask(ctx context.Context, u *upstream, method string, params json.RawMessage) (json.RawMessage, http.Header, error) {
+	own := envelope{Method: method, Params: params}
+	if !strings.HasPrefix(method, "notifications/") {
+		own.ID = encode("sandbox-identity-" + newTag())
+	}
+	response, err := s.send(ctx, u, http.MethodPost, ownHeader(s.header), own.bytes())
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if own.ID == nil {
+		return nil, response.Header, nil
+	}
+	answer, err := readAnswer(response)
+	if err != nil {
+		return nil, nil, fmt.Errorf("no answer to %s: %w", method, err)
+	}
+	if rpcError := errorIn(answer); rpcError != nil {
+		return nil, nil, &refusal{status: response.StatusCode, rpcError: rpcError, words: textOf(objectOf(rpcError)["message"])}
+	}
+	return answer["result"], response.Header, nil
+}
+
+// readAnswer returns the first answer in a response, which must be small.
+func readAnswer(response *http.Response) (object, error) {
+	read := func(source io.Reader) (object, error) {
+		data, err := readAtMost(source, 4*maxHeld)
+		if answer := objectOf(data); answer["result"] != nil || answer["error"] != nil {
+			return answer, err
+		}
+		return nil, err
+	}
+	if mediaType(response) != streamType {
+		answer, err := read(response.Body)
+		if answer == nil && err == nil {
+			err = errNoAnswer
+		}
+		return answer, err
+	}
+	for events := newEventReader(response.Body); ; {
+		if err := events.next(); err != nil {
+			return nil, err
+		}
+		if answer, err := read(events); answer != nil || err != nil {
+			return answer, err
+		}
+	}
+}
+
+var errNoAnswer = errors.New("the server's reply holds no JSON-RPC answer")
+
+func readAtMost(source io.Reader, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(source, limit+1))
+	if int64(len(data)) > limit {
+		return data, errOversized
+	}
+	return data, err
+}
+
+func mediaType(response *http.Response) string {
+	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	return media
+}
