@@ -24,20 +24,25 @@ type entryKey struct{}
 // Handler logs each request to next once it has been answered or aborted. The route names the way in, such as "git".
 func Handler(log *slog.Logger, route string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx := context.WithValue(r.Context(), entryKey{}, &entry{})
+		line := &entry{}
+		ctx := context.WithValue(r.Context(), entryKey{}, line)
 		Note(ctx, "route", route)
 		Note(ctx, "method", r.Method)
 		Note(ctx, "path", r.URL.Path)
 		start, metrics := time.Now(), httpsnoop.Metrics{Code: http.StatusOK}
+		aborted := true
 		// Deferred, since a proxy aborts a broken answer with a panic.
 		defer func() {
-			line := ctx.Value(entryKey{}).(*entry)
+			if aborted {
+				Note(ctx, "outcome", "aborted")
+			}
 			line.mu.Lock()
 			defer line.mu.Unlock()
 			log.LogAttrs(ctx, slog.LevelInfo, "request",
 				append(line.attrs, slog.Int("status", metrics.Code), slog.Int64("ms", time.Since(start).Milliseconds()))...)
 		}()
 		metrics.CaptureMetrics(w, func(w http.ResponseWriter) { next.ServeHTTP(w, r.WithContext(ctx)) })
+		aborted = false
 	})
 }
 

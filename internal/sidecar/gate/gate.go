@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -30,8 +31,10 @@ var (
 type Options struct {
 	// Roots are the authorities that upstream servers are checked against. Nil means the system's.
 	Roots *x509.CertPool
-	// Rejected is told of a token that a server answered with 401. It must not block.
+	// Rejected is told of a token that a server answered with 401. It must not block, and may be nil.
 	Rejected func(binding.Fingerprint)
+	// Dial, if set, takes the place of the network and of any proxy that the environment names.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Gate is safe for concurrent use.
@@ -59,6 +62,17 @@ func New(options Options) *Gate {
 	transport.Protocols.SetHTTP1(true)
 	transport.MaxIdleConnsPerHost = 16
 	transport.MaxResponseHeaderBytes = 1 << 20
+	dial := transport.DialContext
+	if options.Dial != nil {
+		dial, transport.Proxy = options.Dial, nil
+	}
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &wire{Conn: conn}, nil
+	}
 	return &Gate{transport: transport, rejected: options.Rejected, changed: make(chan struct{})}
 }
 
@@ -73,14 +87,19 @@ func (g *Gate) Apply(next binding.Binding) binding.Binding {
 		g.switches++
 	}
 
+	addresses := addressesOf(next)
 	terms := make(map[binding.SurfaceID]*term, len(g.terms))
 	for id, credential := range next.Surfaces() {
 		current := g.terms[id]
-		if switched || current == nil || !current.covers(*credential) {
-			current = newTerm()
+		if switched || current == nil || !current.covers(addresses[id], *credential) {
+			current = newTerm(addresses[id])
 		}
 		current.credential = *credential
 		terms[id] = current
+	}
+	if next.Withheld != nil {
+		terms[anySurface] = newTerm("")
+		terms[anySurface].credential = binding.LoggedOutBy(next.Withheld)
 	}
 	for id, previous := range g.terms {
 		if terms[id] != previous {
@@ -90,6 +109,21 @@ func (g *Gate) Apply(next binding.Binding) binding.Binding {
 	g.held, g.terms, g.bound, g.linked = next, terms, true, true
 	g.announce()
 	return next
+}
+
+// anySurface stands for the surfaces that a withheld binding does not list. Nobody knows whether they exist, so they are
+// logged out until the next binding says.
+const anySurface binding.SurfaceID = "*"
+
+func addressesOf(b binding.Binding) map[binding.SurfaceID]string {
+	addresses := make(map[binding.SurfaceID]string, len(b.MCP)+1)
+	if b.GitHub != nil {
+		addresses[binding.GitHubSurface] = b.GitHub.Site.Web
+	}
+	for _, server := range b.MCP {
+		addresses[binding.MCPSurface(server.Name)] = server.URL
+	}
+	return addresses
 }
 
 // Unlink tells the gate that the link is down. The next Apply ends that.

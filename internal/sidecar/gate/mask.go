@@ -5,12 +5,26 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 )
 
 // mask is the forms in which a token was sent. Servers echo them: in headers, errors and LFS batch answers. Each is
 // overwritten in place, so lengths and the syntax around it stay right.
 type mask [][]byte
+
+// maskOf covers a secret as it is, and as a URL or a JSON string may spell it. Padding tells nothing, and is often escaped.
+func maskOf(secret string) mask {
+	secret = strings.TrimRight(secret, "=")
+	var m mask
+	for _, form := range []string{secret, url.QueryEscape(secret), strings.ReplaceAll(secret, "/", `\/`)} {
+		if form != "" && (m == nil || form != secret) {
+			m = append(m, []byte(form))
+		}
+	}
+	return m
+}
 
 func (m mask) apply(data []byte) {
 	for _, secret := range m {
@@ -47,13 +61,15 @@ func (m mask) undecided(data []byte) int {
 }
 
 // cover masks a whole answer, and arranges for done to be called when its body is closed.
-func (m mask) cover(response *http.Response, done func()) error {
-	encoding := response.Header.Get("Content-Encoding")
-	hasBody := response.Body != http.NoBody
-	if response.StatusCode == http.StatusSwitchingProtocols || hasBody && encoding != "" && encoding != "identity" {
-		_ = response.Body.Close()
-		return errors.New("the server answered in an encoding that was not asked for")
+func (m mask) cover(original *http.Response, done func()) (*http.Response, error) {
+	encoded := slices.ContainsFunc(original.Header.Values("Content-Encoding"), func(name string) bool { return name != "" && name != "identity" })
+	if original.StatusCode == http.StatusSwitchingProtocols || encoded && original.Body != http.NoBody {
+		_ = original.Body.Close()
+		return nil, errors.New("the server answered in an encoding that was not asked for")
 	}
+	// No client of ours needs trailers. net/http puts them into the original, so a copy never gets them.
+	response := new(*original)
+	response.Trailer = nil
 	// A cookie is a credential that would stay with the agent after the turn.
 	response.Header.Del("Set-Cookie")
 	for _, values := range response.Header {
@@ -61,18 +77,17 @@ func (m mask) cover(response *http.Response, done func()) error {
 			values[i] = m.text(value)
 		}
 	}
-	clear(response.Trailer)
 	response.Status = m.text(response.Status)
-	response.Body = &maskedBody{mask: m, source: response.Body, response: response, done: done}
-	return nil
+	response.Body = &maskedBody{mask: m, source: response.Body, length: response.ContentLength, done: done}
+	return response, nil
 }
 
 // maskedBody holds back only bytes that could start a secret, so an event stream is not delayed.
 type maskedBody struct {
-	mask     mask
-	source   io.ReadCloser
-	response *http.Response
-	done     func()
+	mask   mask
+	source io.ReadCloser
+	length int64
+	done   func()
 
 	buffer []byte
 	// buffer[read:safe] may be handed out, and buffer[safe:] is held back.
@@ -93,8 +108,8 @@ func (b *maskedBody) Read(into []byte) (int, error) {
 }
 
 func (b *maskedBody) fill(size int) {
-	if length := b.response.ContentLength; length > 0 && length < int64(size) {
-		size = int(length)
+	if b.length > 0 && b.length < int64(size) {
+		size = int(b.length)
 	}
 	held := copy(b.buffer, b.buffer[b.safe:])
 	b.buffer = slices.Grow(b.buffer[:held], size)
@@ -103,7 +118,6 @@ func (b *maskedBody) fill(size int) {
 	b.mask.apply(b.buffer)
 	b.read, b.safe, b.err = 0, len(b.buffer), err
 	if errors.Is(err, io.EOF) {
-		clear(b.response.Trailer) // They arrive with the last byte, and no client of ours needs them.
 		return
 	}
 	b.safe -= b.mask.undecided(b.buffer)

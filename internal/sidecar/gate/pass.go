@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -29,17 +30,10 @@ func (g *Gate) Admit(ctx context.Context, surface binding.SurfaceID) (*Pass, err
 		if arrival != g.switches {
 			return false, ErrSwitched
 		}
-		pass.Binding, pass.term = g.held, g.terms[surface]
+		pass.Binding, pass.term = g.held, cmp.Or(g.terms[surface], g.terms[anySurface])
 		switch {
 		case !g.knowsSpeaker(now):
 			return true, ErrUnlinked
-		case pass.term == nil && g.held.Withheld != nil:
-			// Nobody knows whether the surface exists. It is logged out until the next binding says.
-			pass.term = newTerm()
-			pass.term.credential = binding.LoggedOutBy(g.held.Withheld)
-			if len(g.terms) < maxUnknownSurfaces {
-				g.terms[surface] = pass.term
-			}
 		case pass.term == nil:
 			return false, ErrNoSurface
 		}
@@ -67,11 +61,8 @@ func (g *Gate) Admit(ctx context.Context, surface binding.SurfaceID) (*Pass, err
 	return pass, nil
 }
 
-// maxUnknownSurfaces bounds the names that an agent can make the gate remember.
-const maxUnknownSurfaces = 256
-
 // Term is cancelled, with the cause ErrSwitched, when the surface stops acting as this identity: on a change of actor, a
-// logout or a login, but not on a rotation. Event streams must end with it.
+// logout, a login or a change of address, but not on a rotation. Event streams must end with it.
 func (p *Pass) Term() context.Context { return p.term.ctx }
 
 // token waits until the identity has an unexpired token for the owner, other than the rejected one.

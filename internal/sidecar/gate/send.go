@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
@@ -40,16 +41,18 @@ func (p *Pass) Send(request *http.Request, auth Auth) (*http.Response, error) {
 		return nil, err
 	}
 	replayable := request.Body == nil || request.Body == http.NoBody || request.GetBody != nil
+	// Without an end, tokens that each rotate before they have settled would be tried forever.
+	giveUp := time.Now().Add(Hold)
 	for replaced := false; ; {
 		response, err := p.sendOnce(request, auth, token.Token)
 		if err != nil || response.StatusCode != http.StatusUnauthorized {
 			return response, err
 		}
 		settling := token.Settling(time.Now())
-		if !settling {
+		if !settling && p.gate.rejected != nil {
 			p.gate.rejected(token.Token.Fingerprint())
 		}
-		if !replayable || replaced && !settling {
+		if !replayable || replaced && !settling || time.Now().After(giveUp) {
 			return response, nil
 		}
 		newer, err := p.replace(ctx, auth.Owner, token, settling)
@@ -71,6 +74,12 @@ func (p *Pass) Send(request *http.Request, auth Auth) (*http.Response, error) {
 	}
 }
 
+// Forward sends a request with no token and with the headers that it has, as for a signed link that the surface handed
+// out. Like any other request, it is stopped if the identity changes while it is being sent.
+func (p *Pass) Forward(request *http.Request) (*http.Response, error) {
+	return p.roundTrip(request, nil, func(http.Header) {})
+}
+
 // replace returns the token to try after a 401: a newer one, or the same after a pause if it is still settling.
 func (p *Pass) replace(ctx context.Context, owner string, rejected binding.AccessToken, settling bool) (binding.AccessToken, error) {
 	if settling {
@@ -83,44 +92,50 @@ func (p *Pass) replace(ctx context.Context, owner string, rejected binding.Acces
 
 	patience := replacementWait
 	p.gate.mu.Lock()
-	if p.term.givenUpOn == rejected.Token {
+	if p.term.givenUpOn[rejected.Owner] == rejected.Token {
 		patience = 0
 	}
 	p.gate.mu.Unlock()
 	newer, err := p.token(ctx, owner, rejected.Token, patience)
 	if errors.Is(err, ErrNoToken) {
 		p.gate.mu.Lock()
-		p.term.givenUpOn = rejected.Token
+		p.term.givenUpOn[rejected.Owner] = rejected.Token
 		p.gate.mu.Unlock()
 	}
 	return newer, err
 }
 
 func (p *Pass) sendOnce(request *http.Request, auth Auth, token binding.Token) (*http.Response, error) {
-	if request.URL.Scheme != "https" || request.Method == http.MethodTrace {
+	authorization, secrets := "Bearer "+token.Reveal(), maskOf(token.Reveal())
+	if auth.BasicUser != "" {
+		basic := base64.StdEncoding.EncodeToString([]byte(auth.BasicUser + ":" + token.Reveal()))
+		authorization, secrets = "Basic "+basic, append(secrets, maskOf(basic)...)
+	}
+	return p.roundTrip(request, secrets, func(header http.Header) {
+		header.Set("Authorization", authorization)
+		// An echo that was asked for in pieces would slip past the mask. A server may always answer with the whole.
+		header.Del("Range")
+	})
+}
+
+func (p *Pass) roundTrip(request *http.Request, secrets mask, edit func(http.Header)) (*http.Response, error) {
+	if request.URL.Scheme != "https" || strings.EqualFold(request.Method, http.MethodTrace) {
 		closeBody(request)
-		return nil, fmt.Errorf("a token is not sent with %s over %s", request.Method, request.URL.Scheme)
+		return nil, fmt.Errorf("the sidecar does not send %s over %s", request.Method, request.URL.Scheme)
 	}
 	ctx, done := p.term.track(request.Context())
-	request = request.Clone(ctx)
-	request.Host, request.RequestURI, request.URL.User = "", "", nil
+	sent := request.Clone(ctx)
+	sent.Host, sent.RequestURI, sent.URL.User = "", "", nil
 	// Without Accept-Encoding, net/http asks for gzip and unpacks it, so that the mask sees plain bytes. An upgraded
 	// connection would outlive the actor.
 	for _, name := range []string{"Cookie", "Proxy-Authorization", "Accept-Encoding", "Upgrade", "Connection"} {
-		request.Header.Del(name)
+		sent.Header.Del(name)
 	}
-	secrets := mask{[]byte(token.Reveal())}
-	if auth.BasicUser == "" {
-		request.Header.Set("Authorization", "Bearer "+token.Reveal())
-	} else {
-		basic := base64.StdEncoding.EncodeToString([]byte(auth.BasicUser + ":" + token.Reveal()))
-		request.Header.Set("Authorization", "Basic "+basic)
-		secrets = append(secrets, []byte(basic))
-	}
+	edit(sent.Header)
 
-	response, err := p.gate.transport.RoundTrip(request)
+	response, err := p.gate.transport.RoundTrip(sent)
 	if err == nil {
-		err = secrets.cover(response, done)
+		response, err = secrets.cover(response, done)
 	}
 	if err != nil {
 		defer done()
@@ -133,6 +148,7 @@ func (p *Pass) sendOnce(request *http.Request, auth Auth, token binding.Token) (
 		// net/http quotes a malformed answer in its error.
 		return nil, errors.New(secrets.text(err.Error()))
 	}
+	response.Request = request // The one that was sent holds the token.
 	return response, nil
 }
 

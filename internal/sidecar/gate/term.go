@@ -2,39 +2,43 @@ package gate
 
 import (
 	"context"
-	"crypto/tls"
-	"net"
 	"net/http/httptrace"
+	"net/textproto"
 	"sync"
-	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
-// term is the time during which a surface acts as one identity.
+// term is the time during which a surface acts as one identity, at one address.
 type term struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	address string
 	// credential and givenUpOn are guarded by the gate's lock.
 	credential binding.Credential
-	// givenUpOn is the last rejected token that the manager did not replace.
-	givenUpOn binding.Token
+	// givenUpOn holds, for each owner, the last rejected token that the manager did not replace.
+	givenUpOn map[string]binding.Token
 
 	mu      sync.Mutex
 	flights map[*flight]struct{}
 }
 
-func newTerm() *term {
+func newTerm(address string) *term {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	return &term{ctx: ctx, cancel: cancel, flights: map[*flight]struct{}{}}
+	return &term{ctx: ctx, cancel: cancel, address: address, givenUpOn: map[string]binding.Token{}, flights: map[*flight]struct{}{}}
 }
 
-// covers reports whether the same actor's next credential is the same identity.
-func (t *term) covers(next binding.Credential) bool {
-	if len(t.credential.Tokens) == 0 || len(next.Tokens) == 0 {
+// covers reports whether the same actor's next credential continues the term. A pass keeps the address that it was
+// admitted with, so it must not follow its surface to a token that is meant for another.
+func (t *term) covers(address string, next binding.Credential) bool {
+	switch {
+	case t.address != address:
+		return false
+	case len(t.credential.Tokens) == 0 || len(next.Tokens) == 0:
 		return len(t.credential.Tokens) == len(next.Tokens)
+	default:
+		return t.credential.Key == next.Key
 	}
-	return t.credential.Key == next.Key
 }
 
 // end returns once no further byte of the term's requests can be written.
@@ -49,26 +53,20 @@ func (t *term) end() {
 
 // flight is a request that may not have been sent in full. Its fields are guarded by the term's lock.
 type flight struct {
-	cancel   context.CancelCauseFunc
-	conn     net.Conn
-	written  bool
-	answered bool
+	cancel  context.CancelCauseFunc
+	wire    *wire
+	written bool
 }
 
 func (f *flight) stop() {
-	switch {
-	case f.written && f.answered:
-	case f.written:
+	if f.written {
 		// Its answer may still arrive. But net/http reports a request as written just before its last flush.
-		_ = f.conn.SetWriteDeadline(time.Unix(1, 0))
-	default:
-		f.cancel(ErrSwitched)
-		if tcp, ok := f.conn.(*net.TCPConn); ok {
-			_ = tcp.SetLinger(0) // Drops what the kernel has yet to send.
-		}
-		if f.conn != nil {
-			_ = f.conn.Close()
-		}
+		f.wire.mute(f)
+		return
+	}
+	f.cancel(ErrSwitched)
+	if f.wire != nil {
+		f.wire.cut()
 	}
 }
 
@@ -76,41 +74,38 @@ func (f *flight) stop() {
 func (t *term) track(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	f := &flight{cancel: cancel}
-	update := func(change func()) {
+	start := func(w *wire) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		change()
-	}
-	start := func(conn net.Conn) {
-		update(func() {
-			f.conn, f.written, f.answered = conn, false, false
-			t.flights[f] = struct{}{}
-			if t.ctx.Err() != nil {
-				f.stop()
-			}
-		})
+		f.wire, f.written = w, false
+		t.flights[f] = struct{}{}
+		if t.ctx.Err() != nil {
+			f.stop()
+		}
 	}
 	start(nil)
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) {
-			conn := info.Conn
-			if secure, ok := conn.(*tls.Conn); ok {
-				conn = secure.NetConn() // Closing the TLS layer would first try to write, and could block.
-			}
-			start(conn)
+			w := wireOf(info.Conn)
+			w.carry(f)
+			start(w)
 		},
-		WroteRequest: func(info httptrace.WroteRequestInfo) { update(func() { f.written = info.Err == nil }) },
-		GotFirstResponseByte: func() {
-			update(func() {
-				f.answered = true
-				if t.ctx.Err() != nil {
-					_ = f.conn.SetWriteDeadline(time.Time{}) // The connection goes back to the pool.
-				}
-			})
+		WroteRequest: func(info httptrace.WroteRequestInfo) {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			f.written = info.Err == nil
+		},
+		// A ReverseProxy relays interim answers through a hook of its own, which runs after this one, past the mask.
+		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
+			clear(header)
+			return nil
 		},
 	})
 	return ctx, func() {
 		cancel(nil)
-		update(func() { delete(t.flights, f) })
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		f.stop() // A server may answer early, and the rest of the request must not go on unwatched.
+		delete(t.flights, f)
 	}
 }

@@ -1,0 +1,60 @@
+package gate
+
+import (
+	"crypto/tls"
+	"net"
+	"sync"
+	"time"
+)
+
+// wire is an upstream connection, beneath TLS. It is pooled, so it remembers which request it carries: stopping one
+// request must not harm the next.
+type wire struct {
+	net.Conn
+	writing sync.Mutex
+
+	mu      sync.Mutex
+	carries *flight
+}
+
+// wireOf looks beneath TLS, of which an HTTPS proxy adds a second layer. Closing that would first try to write, and
+// could block.
+func wireOf(conn net.Conn) *wire {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return wireOf(secure.NetConn())
+	}
+	return conn.(*wire)
+}
+
+func (w *wire) Write(data []byte) (int, error) {
+	w.writing.Lock()
+	defer w.writing.Unlock()
+	return w.Conn.Write(data)
+}
+
+// carry hands the connection to a request.
+func (w *wire) carry(f *flight) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.carries = f
+	_ = w.SetWriteDeadline(time.Time{})
+}
+
+// mute returns once the request can write no more. Its answer can still be read.
+func (w *wire) mute(f *flight) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.carries == f {
+		_ = w.SetWriteDeadline(time.Unix(1, 0))
+		w.writing.Lock() // Waits for a write that is under way, which the deadline interrupts.
+		defer w.writing.Unlock()
+	}
+}
+
+// cut closes the connection, and drops what the kernel has yet to send.
+func (w *wire) cut() {
+	if tcp, ok := w.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = w.Close()
+}
