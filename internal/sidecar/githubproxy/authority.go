@@ -1,0 +1,118 @@
+package githubproxy
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// CA returns, as PEM, the authority that git must trust for the site, or nil for the zero Site. It stays the same until
+// the site's host changes, and can vouch for no other host.
+func (p *Proxy) CA(site binding.Site) ([]byte, error) {
+	if site.Web == "" {
+		return nil, nil
+	}
+	web, err := url.Parse(site.Web)
+	if err != nil {
+		return nil, fmt.Errorf("reading GitHub's address: %w", err)
+	}
+	issued, err := p.authority.issue(web.Hostname())
+	return issued.caPEM, err
+}
+
+// authority keeps the certificates for the latest host.
+type authority struct {
+	mu     sync.Mutex
+	latest certificates
+}
+
+type certificates struct {
+	host   string
+	caPEM  []byte
+	config *tls.Config
+}
+
+func (a *authority) issue(host string) (certificates, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.latest.config == nil || a.latest.host != host {
+		issued, err := newCertificates(host)
+		if err != nil {
+			return certificates{}, fmt.Errorf("making git's certificate for %q: %w", host, err)
+		}
+		a.latest = issued
+	}
+	return a.latest, nil
+}
+
+// newCertificates forgets the authority's key once it has signed. Both certificates therefore outlast any pod.
+func newCertificates(host string) (certificates, error) {
+	from, until := time.Now().Add(-time.Hour), time.Now().AddDate(10, 0, 0)
+	ca := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "sandbox-identity git authority"}, NotBefore: from, NotAfter: until,
+		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		PermittedDNSDomainsCritical: true,
+	}
+	leaf := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "sandbox-identity sidecar"}, NotBefore: from, NotAfter: until,
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	// A constraint binds only names of its own type, so the other type is shut out too.
+	if ip := net.ParseIP(host); ip != nil {
+		if v4 := ip.To4(); v4 != nil {
+			ip = v4
+		}
+		leaf.IPAddresses = []net.IP{ip}
+		ca.PermittedIPRanges = []*net.IPNet{{IP: ip, Mask: net.CIDRMask(8*len(ip), 8*len(ip))}}
+		ca.PermittedDNSDomains = []string{"invalid"}
+	} else {
+		leaf.DNSNames = []string{host}
+		ca.PermittedDNSDomains = []string{host}
+		ca.ExcludedIPRanges = []*net.IPNet{
+			{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)},
+			{IP: net.IPv6zero, Mask: net.CIDRMask(0, 128)},
+		}
+	}
+
+	signer, err := sign(ca, nil)
+	if err != nil {
+		return certificates{}, err
+	}
+	server, err := sign(leaf, signer)
+	if err != nil {
+		return certificates{}, err
+	}
+	return certificates{
+		host:   host,
+		caPEM:  pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signer.Leaf.Raw}),
+		config: &tls.Config{Certificates: []tls.Certificate{*server}, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12},
+	}, nil
+}
+
+// sign makes a key and its certificate. With no signer, that is self-signed.
+func sign(template *x509.Certificate, signer *tls.Certificate) (*tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	if signer == nil {
+		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := x509.ParseCertificate(der)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
+}

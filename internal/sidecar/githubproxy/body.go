@@ -1,0 +1,65 @@
+package githubproxy
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+)
+
+const (
+	// MaxReplay is the largest body that is buffered, and so can be sent again after a 401. Larger ones stream.
+	MaxReplay = 1 << 20
+	// maxBuffered bounds the buffers of all requests together. Past it, small bodies stream too.
+	maxBuffered = 8 * MaxReplay
+)
+
+// body is the part of a request's body that was read before sending it.
+type body struct {
+	start   []byte
+	whole   bool
+	release func()
+}
+
+func (p *Proxy) readAhead(r *http.Request, kind kind) (body, error) {
+	size := r.ContentLength
+	fits := size >= 0 && size <= MaxReplay
+	// git leaves the length open only for large bodies. A large GraphQL request names its owner near the start.
+	wanted := fits || kind == kindGraphQL || size < 0 && kind == kindREST
+	if !fits {
+		size = MaxReplay
+	}
+	if size == 0 || !wanted || kind == kindLink || !p.buffered.TryAcquire(size) {
+		return body{whole: size == 0, release: func() {}}, nil
+	}
+
+	release := func() { p.buffered.Release(size) }
+	start, err := io.ReadAll(io.LimitReader(r.Body, size))
+	if err != nil {
+		release()
+		return body{}, refusef(http.StatusBadRequest, "the request's body could not be read: %v", err)
+	}
+	return body{start: start, whole: fits || len(start) < MaxReplay, release: release}, nil
+}
+
+// restore gives the outgoing request back what was read.
+func (b body) restore(out *http.Request) {
+	switch {
+	case out.Body == nil:
+	case !b.whole:
+		out.Body = prepend(b.start, out.Body)
+	case len(b.start) == 0:
+		out.Body, out.ContentLength, out.TransferEncoding = nil, 0, nil
+	default:
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(b.start)), nil }
+		out.Body, _ = out.GetBody()
+		out.ContentLength, out.TransferEncoding = int64(len(b.start)), nil
+		out.Header.Del("Expect")
+	}
+}
+
+func prepend(start []byte, rest io.ReadCloser) io.ReadCloser {
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), rest), rest}
+}

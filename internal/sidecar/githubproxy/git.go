@@ -1,0 +1,102 @@
+package githubproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
+)
+
+const (
+	gitRoute   = "git"
+	lfsService = "info/lfs/"
+)
+
+// Git serves CONNECT, for the host and port of the site's Web address alone, and returns when the tunnel closes or the
+// request's context ends. It answers TLS with a certificate from CA. Each request in the tunnel is admitted on its own,
+// and goes to the site whatever host it names:
+//
+//   - smart HTTP and the LFS API get the token, as Basic auth;
+//   - the API, which on Enterprise Server shares the host, gets it as a bearer token;
+//   - anything else, such as LFS storage, gets none, and loses any personal credential that it came with.
+func (p *Proxy) Git() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		web, config, err := p.accept(r)
+		if err != nil {
+			audit.Handler(p.log, gitRoute, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				audit.Note(r.Context(), "host", r.Host)
+				refuse(w, r, err)
+			})).ServeHTTP(w, r)
+			return
+		}
+		p.tunnel(w, r, config, p.serve(route{name: gitRoute, aim: func(pass *gate.Pass, r *http.Request) (target, error) {
+			return aimGit(web, pass.Binding.GitHub.Site, r)
+		}}))
+	})
+}
+
+// accept does not ask who is speaking, since git shows the words of a refusal only from within the tunnel.
+func (p *Proxy) accept(r *http.Request) (*url.URL, *tls.Config, error) {
+	site, err := p.site(r.Context())
+	if err != nil {
+		return nil, nil, err
+	}
+	web, err := url.Parse(site.Web)
+	if err != nil {
+		return nil, nil, err
+	}
+	if r.Method != http.MethodConnect || r.URL.Port() == "" || !names(r.URL.Host, web) {
+		return nil, nil, refusef(http.StatusForbidden, "this proxy tunnels only to %s", site.Web)
+	}
+	issued, err := p.authority.issue(web.Hostname())
+	return web, issued.config, err
+}
+
+// site waits for the first binding, if need be.
+func (p *Proxy) site(ctx context.Context) (binding.Site, error) {
+	var err error = refusef(http.StatusForbidden, "this sandbox's GitHub is unknown")
+	for waited := false; ; waited = true {
+		if held, _ := p.gate.Held(); held.GitHub != nil && held.GitHub.Site.Web != "" {
+			return held.GitHub.Site, nil
+		}
+		if waited {
+			return binding.Site{}, err
+		}
+		if _, why := p.admit(ctx); why != nil {
+			err = why
+		}
+	}
+}
+
+func aimGit(web *url.URL, site binding.Site, r *http.Request) (target, error) {
+	if site.Web != web.String() {
+		return target{}, refusef(http.StatusForbidden, "this sandbox's GitHub is now %s: run the command again", site.Web)
+	}
+	path := r.URL.EscapedPath()
+	if root, rest, ok := apiRoot(site, web.Host, path); ok {
+		return root.at(rest, r)
+	}
+	if _, _, ok := gitPath(path); ok {
+		return root{kind: kindGit, address: site.Web}.at(path, r)
+	}
+	return root{kind: kindLink, address: site.Web}.at(path, r)
+}
+
+// gitPath splits /OWNER/REPOSITORY/SERVICE, if the service is one of git's or of LFS.
+func gitPath(path string) (owner, service string, ok bool) {
+	parts := strings.SplitN(path, "/", 4)
+	if len(parts) < 4 {
+		return "", "", false
+	}
+	switch owner, service = parts[1], parts[3]; service {
+	case "info/refs", "git-upload-pack", "git-receive-pack", "git-upload-archive":
+		return owner, service, true
+	default:
+		return owner, service, strings.HasPrefix(service, lfsService)
+	}
+}

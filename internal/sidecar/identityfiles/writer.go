@@ -1,0 +1,99 @@
+// Package identityfiles writes the files through which git, gh, MCP clients and the agent learn who is speaking and
+// where the sidecar is. The agent reads them all, so nothing here looks at a token.
+package identityfiles
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"sync"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
+)
+
+// The agent may have any UID.
+const (
+	fileMode = 0o644
+	dirMode  = 0o755
+)
+
+// Writer owns the files of one identity folder. It is safe for concurrent use.
+type Writer struct {
+	layout podspec.Layout
+
+	mu      sync.Mutex
+	written map[string][]byte
+}
+
+// New returns a writer for the layout's folder. Its first Write replaces every file.
+func New(layout podspec.Layout) *Writer {
+	return &Writer{layout: layout, written: map[string][]byte{}}
+}
+
+// Write makes the files show the binding, with caPEM as the authority that git trusts for GitHub. It replaces each file
+// that differs, atomically. One that fails does not keep the others from being written, and the next Write tries it again.
+//
+// The zero Binding gives the logged-out files that a sidecar starts with. While it is unknown which host is GitHub,
+// they send all of git's HTTPS to the sidecar, so that a token in a remote URL cannot go out directly.
+func (w *Writer) Write(b binding.Binding, caPEM []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// The authority goes before the config that names it, and identity.json last, so whoever sees it change sees the rest.
+	return errors.Join(
+		w.put(podspec.GitCAFile, bytes.Clone(caPEM)),
+		w.put(podspec.GitConfigFile, gitConfig(w.layout, b)),
+		w.put(path.Join(podspec.GHConfigDir, "config.yml"), ghConfig(w.layout)),
+		w.put(path.Join(podspec.GHConfigDir, "hosts.yml"), ghHosts(b)),
+		w.put(podspec.MCPFile, mcpServers(w.layout, b)),
+		w.put(podspec.IdentityFile, identity(b)),
+	)
+}
+
+func (w *Writer) put(name string, content []byte) error {
+	previous, known := w.written[name]
+	if known && bytes.Equal(previous, content) {
+		return nil
+	}
+	if err := replace(w.layout.Path(name), content); err != nil {
+		return fmt.Errorf("writing %s: %w", name, err)
+	}
+	w.written[name] = content
+	return nil
+}
+
+func replace(file string, content []byte) error {
+	dir := path.Dir(file)
+	if err := makeDir(dir); err != nil {
+		return err
+	}
+	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(dir), renameio.WithStaticPermissions(fileMode))
+	if err != nil {
+		return err
+	}
+	// CloseAtomicallyReplace would also sync, which files that are rewritten at every start do not need.
+	_, err = pending.Write(content)
+	if err = errors.Join(err, pending.Close()); err == nil {
+		err = os.Rename(pending.Name(), file)
+	}
+	if err != nil {
+		_ = pending.Cleanup()
+	}
+	return err
+}
+
+// makeDir leaves the mode of an existing folder alone: a volume's belongs to the kubelet.
+func makeDir(dir string) error {
+	if err := os.Mkdir(dir, dirMode); err != nil {
+		if errors.Is(err, fs.ErrExist) {
+			return nil
+		}
+		return err
+	}
+	return os.Chmod(dir, dirMode)
+}
