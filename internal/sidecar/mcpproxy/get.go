@@ -53,7 +53,7 @@ func (x *exchange) resume(as *speaker, u *upstream, lastEvent string) {
 		return
 	}
 	defer func() { _ = response.Body.Close() }()
-	(&relay{exchange: x, as: as, upstream: u, lastEvent: lastEvent}).answer(response)
+	(&relay{exchange: x, as: as, upstream: u, resumed: true}).answer(response)
 }
 
 // get asks for an upstream session's stream: the one that lastEvent is from, or else its standing one.

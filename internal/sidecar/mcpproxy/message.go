@@ -2,11 +2,14 @@ package mcpproxy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -40,8 +43,7 @@ const (
 	codeInternal = -32603
 )
 
-// object is a JSON object whose values stay raw. Unlike a struct it matches names by exact case, as servers do, so the
-// audit line names the tool that ran.
+// object is a JSON object whose values stay raw, so that unknown ones survive an edit.
 type object map[string]json.RawMessage
 
 // objectOf returns an empty object for any other JSON.
@@ -53,8 +55,11 @@ func objectOf(data []byte) object {
 	return members
 }
 
-// textOf returns "" for anything but a JSON string.
+// textOf returns "" for any JSON value but a string.
 func textOf(data []byte) string {
+	if len(data) >= 2 && data[0] == '"' && bytes.IndexByte(data, '\\') < 0 && utf8.Valid(data) {
+		return string(data[1 : len(data)-1]) // Most have no escapes, and each member's name comes through here.
+	}
 	var text string
 	_ = json.Unmarshal(data, &text)
 	return text
@@ -126,48 +131,80 @@ type post struct {
 	batch    bool
 }
 
+// parsePost copies nothing but the few fields that it reads, so a request costs its own size, whatever its shape.
 func parsePost(body []byte) (post, error) {
-	p := post{batch: bytes.HasPrefix(bytes.TrimSpace(body), []byte("["))}
-	parts := []json.RawMessage{body}
-	if p.batch {
-		// Room for one too many. The decoder drops the rest of a longer batch instead of allocating it.
-		var bounded [maxBatch + 1]json.RawMessage
-		if err := json.Unmarshal(body, &bounded); err != nil {
-			return post{}, errors.New("the batch is not valid JSON")
-		}
-		count := slices.IndexFunc(bounded[:], func(part json.RawMessage) bool { return part == nil })
-		if count < 1 {
-			return post{}, fmt.Errorf("a batch holds 1 to %d messages", maxBatch)
-		}
-		parts = bounded[:count]
+	if !json.Valid(body) {
+		return post{}, errors.New("the body is not valid JSON")
 	}
-	for _, part := range parts {
-		m, err := parseMessage(part)
-		if err != nil {
-			return post{}, err
-		}
-		if p.batch && (m.method == methodInitialize || m.method == methodListen) {
-			return post{}, fmt.Errorf("%s cannot be part of a batch", m.method)
-		}
+	s := &scanner{buffer: body, readErr: io.EOF}
+	p := post{batch: s.peek() == '['}
+	add := func() {
+		m, err := scanMessage(s)
 		p.messages = append(p.messages, m)
+		switch {
+		case err != nil:
+			s.err = cmp.Or(s.err, err)
+		case len(p.messages) > maxBatch:
+			s.err = errBatchSize
+		case p.batch && (m.method == methodInitialize || m.method == methodListen):
+			s.err = fmt.Errorf("%s cannot be part of a batch", m.method)
+		}
 	}
-	return p, nil
+	if p.batch {
+		s.list('[', ']', add)
+	} else {
+		add()
+	}
+	if len(p.messages) == 0 {
+		return post{}, errBatchSize
+	}
+	return p, s.err
 }
 
-func parseMessage(raw json.RawMessage) (message, error) {
-	members := objectOf(raw)
-	params := objectOf(members["params"])
-	m := message{
-		raw: raw, id: members["id"], method: textOf(members["method"]),
-		name: textOf(params["name"]), uri: textOf(params["uri"]), state: textOf(params["requestState"]),
-	}
+var errBatchSize = fmt.Errorf("a batch holds 1 to %d messages", maxBatch)
+
+// scanMessage matches names by exact case and takes the last of two, as servers do, so that the audit line names the
+// tool that ran.
+func scanMessage(s *scanner) (m message, err error) {
+	s.peek()
+	start, isAnswer := s.at, false
+	s.members(func(name string) {
+		switch name {
+		case "id":
+			m.id = s.capture()
+		case "method":
+			m.method = textOf(s.capture())
+		case "params":
+			m.name, m.uri, m.state = scanParams(s)
+		default:
+			isAnswer = isAnswer || name == "result" || name == "error"
+			s.skip()
+		}
+	})
+	m.raw = s.buffer[start:s.at]
 	switch {
-	case m.method == "" && members["result"] == nil && members["error"] == nil:
-		return message{}, errors.New("the body is not a JSON-RPC message: it must be a JSON object with a method, a result or an error")
+	case m.method == "" && !isAnswer:
+		err = errors.New("the body is not a JSON-RPC message: it must be an object with a method, a result or an error")
 	case m.isCall() && (!isID(m.id) || len(m.id) > maxID):
-		return message{}, fmt.Errorf("a request's id must be a string or a number of at most %d bytes", maxID)
+		err = fmt.Errorf("a request's id must be a string or a number of at most %d bytes", maxID)
 	}
-	return m, nil
+	return m, err
+}
+
+func scanParams(s *scanner) (name, uri, state string) {
+	s.members(func(member string) {
+		switch member {
+		case "name":
+			name = textOf(s.capture())
+		case "uri":
+			uri = textOf(s.capture())
+		case "requestState":
+			state = textOf(s.capture())
+		default:
+			s.skip()
+		}
+	})
+	return name, uri, state
 }
 
 // only returns the post's message, or the zero message for a batch or a GET.

@@ -20,10 +20,13 @@ type relay struct {
 	// withhold, if set, picks whole messages that the agent does not get.
 	withhold func(outline, []byte) bool
 
+	// resumed is set if the agent already has an event id for this stream.
+	resumed bool
+
 	// lastEvent is the server's id of the last event that had one.
 	lastEvent string
-	// messages counts what the agent got.
-	messages int
+	// sent and messages count the events that the agent got, and the messages in them.
+	sent, messages int
 }
 
 // answer relays the response to calls, and sees to it that each of them is answered or can be resumed.
@@ -32,7 +35,8 @@ func (r *relay) answer(response *http.Response) {
 	switch media := mediaType(response); media {
 	case streamType:
 		err = r.events(response.Body)
-		if r.lastEvent != "" && r.switched() == nil && !errors.Is(err, errMalformed) && !errors.Is(err, errOversized) {
+		resumable := r.lastEvent != "" || r.resumed && r.sent > 0
+		if resumable && r.switched() == nil && !errors.Is(err, errMalformed) && !errors.Is(err, errOversized) {
 			return // Servers close a stream on purpose, for the client to poll.
 		}
 	case jsonType:
@@ -127,6 +131,7 @@ func (r *relay) oneEvent(data io.Reader, e *event) error {
 		r.messages += len(outlines)
 	}
 	r.reply.event(fields, rest)
+	r.sent++
 	return nil
 }
 

@@ -87,18 +87,8 @@ func (s *standing) follow(parent context.Context, as *speaker) {
 	ctx, _, cancel := as.during(parent)
 	defer cancel()
 	go s.cancelOnMove(ctx, cancel, as)
-
 	first := s.previous == nil
-	news := !first && (s.previous.pass.Term() != as.pass.Term() || s.previous.identity != as.identity)
-	if news {
-		s.pause = 0
-		s.log.Info("an MCP stream follows the switch", "server", s.server, "actor", as.pass.Binding.Actor,
-			"turn", as.pass.Binding.Turn, "state", string(as.pass.Credential.State))
-	}
-	s.previous = as
-	if s.session != nil && s.session.tell(as.identity) {
-		news = true
-	}
+	news := s.turnTo(as)
 	if as.loggedOut() {
 		s.greet(news)
 		s.wait(ctx, untilChanged)
@@ -118,34 +108,37 @@ func (s *standing) follow(parent context.Context, as *speaker) {
 		return
 	}
 	greet()
-	if reached := err == nil || refused != nil && u != nil && refused.status < 500; reached {
-		if s.missed && !news {
-			s.greet(true)
-		}
-		s.missed = false
-	} else if ctx.Err() == nil {
-		s.missed = true
-	}
 
-	if u != nil && u.replaced != nil {
-		go func() {
-			select {
-			case <-u.replaced:
-				cancel()
-			case <-ctx.Done():
-			}
-		}()
-	}
 	s.pause = min(max(2*s.pause, firstPause), longestPause)
-	pause := s.pause
-	if err == nil {
-		pause = s.pass(response, &relay{exchange: s.exchange, as: as, upstream: u}, first)
-	} else if refused != nil && u != nil {
-		pause = s.pauseAfter(refused, u)
+	switch {
+	case err == nil:
+		s.reached(news)
+		go cancelOnReplacement(ctx, cancel, u)
+		s.wait(ctx, s.pass(response, &relay{exchange: s.exchange, as: as, upstream: u}, first))
+	case refused != nil && u != nil && refused.status < http.StatusInternalServerError:
+		s.reached(news)
+		s.wait(ctx, s.pauseAfter(refused, u))
+	default:
+		s.missed = true
+		s.wait(ctx, s.pause)
 	}
-	if !s.ended {
-		s.wait(ctx, pause)
+}
+
+// turnTo reports whether the speaker is news to the agent.
+func (s *standing) turnTo(as *speaker) bool {
+	switched := s.previous != nil && (s.previous.pass.Term() != as.pass.Term() || s.previous.identity != as.identity)
+	if s.previous = as; switched {
+		s.pause = 0
+		s.log.Info("an MCP stream follows the switch", "server", s.server, "actor", as.pass.Binding.Actor,
+			"turn", as.pass.Binding.Turn, "state", string(as.pass.Credential.State))
 	}
+	return s.session != nil && s.session.tell(as.identity) || switched
+}
+
+// reached announces that a server is back, unless there has just been an announcement.
+func (s *standing) reached(announced bool) {
+	s.greet(s.missed && !announced)
+	s.missed = false
 }
 
 func (s *standing) attach(ctx context.Context, as *speaker) (*http.Response, *upstream, error) {
@@ -226,7 +219,7 @@ func (s *standing) greet(news bool) {
 
 func (s *standing) wait(ctx context.Context, pause time.Duration) {
 	over, idle := time.After(pause), time.Tick(keepAlive)
-	for {
+	for !s.ended {
 		s.reply.flush()
 		select {
 		case <-ctx.Done():
@@ -251,5 +244,14 @@ func (s *standing) cancelOnMove(ctx context.Context, cancel func(), as *speaker)
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// cancelOnReplacement notices that another request has found the upstream session gone.
+func cancelOnReplacement(ctx context.Context, cancel func(), u *upstream) {
+	select {
+	case <-u.replaced:
+		cancel()
+	case <-ctx.Done():
 	}
 }
