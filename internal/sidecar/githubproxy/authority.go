@@ -65,7 +65,8 @@ func newCertificates(host string) (certificates, error) {
 		PermittedDNSDomainsCritical: true,
 	}
 	leaf := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "sandbox-identity sidecar"}, NotBefore: from, NotAfter: until,
+		// It has no common name, which GnuTLS would hold against the constraint on DNS names.
+		Subject: pkix.Name{Organization: []string{"sandbox-identity sidecar"}}, NotBefore: from, NotAfter: until,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	// A constraint binds only names of its own type, so the other type is shut out too.
