@@ -125,11 +125,11 @@ func (c *configFile) section(name, subsection string) {
 	if subsection != "" {
 		name += ` "` + quoted.Replace(subsection) + `"`
 	}
-	fmt.Fprintf(c, "[%s]\n", name)
+	fmt.Fprintf(&c.Buffer, "[%s]\n", name)
 }
 
 func (c *configFile) set(key, value string) {
-	fmt.Fprintf(c, "\t%s = \"%s\"\n", key, quoted.Replace(value))
+	fmt.Fprintf(&c.Buffer, "\t%s = \"%s\"\n", key, quoted.Replace(value))
 }
 
 // route sends git's requests for an address, or for all if it is empty, through the sidecar.

@@ -1,0 +1,154 @@
+package gate
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// bubble runs a test on a fake clock.
+func bubble(t *testing.T, test func(*testing.T, *Gate)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, New(Options{})) })
+}
+
+// waiting starts a request, and checks that it is held.
+func waiting(t *testing.T, g *Gate) <-chan error {
+	t.Helper()
+	result := later(func() error {
+		_, err := g.Admit(t.Context(), binding.GitHubSurface)
+		return err
+	})
+	synctest.Wait()
+	require.Empty(t, result)
+	return result
+}
+
+func TestARequestWaitsForTheFirstBindingAndItsToken(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		result := waiting(t, g)
+		g.Apply(pending("alice"))
+		synctest.Wait()
+		require.Empty(t, result)
+		g.Apply(as("alice", "a1"))
+		require.NoError(t, <-result)
+	})
+}
+
+func TestAWaitingRequestIsNeverAdmittedInALaterTurn(t *testing.T) {
+	t.Parallel()
+	for _, actors := range [][]string{{"bob"}, {"bob", "alice"}} {
+		bubble(t, func(t *testing.T, g *Gate) {
+			g.Apply(pending("alice"))
+			result := waiting(t, g)
+			for _, actor := range actors {
+				g.Apply(as(actor, "token"))
+			}
+			require.ErrorIs(t, <-result, ErrSwitched)
+		})
+	}
+}
+
+func TestATokenThatNeverArrivesEndsTheWait(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		g.Apply(as("alice", "a1"))
+		g.Apply(pending("bob"))
+		require.ErrorIs(t, <-waiting(t, g), ErrNoToken)
+	})
+}
+
+func TestRequestsAreHeldWhileUnlinked(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		g.Apply(as("alice", "a1"))
+		g.Unlink()
+		start := time.Now()
+		require.ErrorIs(t, <-waiting(t, g), ErrUnlinked)
+		assert.Equal(t, Hold, time.Since(start))
+
+		result := waiting(t, g)
+		g.Apply(as("alice", "a1"))
+		require.NoError(t, <-result)
+
+		g.Unlink()
+		result = waiting(t, g)
+		g.Apply(as("bob", "b1"))
+		require.ErrorIs(t, <-result, ErrSwitched)
+	})
+}
+
+func TestTheOfflineGraceRunsFromTheLossOfTheLink(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		b := as("alice", "a1")
+		b.OfflineGrace = time.Minute
+		g.Apply(b)
+		g.Unlink()
+		<-time.After(time.Minute - time.Second)
+		g.Unlink() // A redial that fails.
+		admit(t, g)
+		<-time.After(time.Second)
+		require.ErrorIs(t, <-waiting(t, g), ErrUnlinked)
+	})
+}
+
+func TestAPendingRotationKeepsTheTokenUntilItExpires(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		b := as("alice", "a1")
+		b.GitHub.Tokens[0].ExpiresAt = time.Now().Add(time.Hour)
+		g.Apply(b)
+		before := admit(t, g)
+		g.Apply(pending("alice"))
+		assert.Equal(t, "a1", admit(t, g).Credential.Tokens[0].Token.Reveal())
+
+		<-time.After(time.Hour)
+		result := waiting(t, g)
+		g.Apply(as("alice", "a2"))
+		require.NoError(t, <-result)
+		assert.NoError(t, before.Term().Err())
+	})
+}
+
+func TestATermEndsWithItsIdentity(t *testing.T) {
+	t.Parallel()
+	moved, regranted := as("alice", "a2"), as("alice", "a2")
+	moved.GitHub.Site.Web = "https://other.test"
+	regranted.GitHub.Key = "another grant"
+	for name, next := range map[string]binding.Binding{
+		"another actor":   as("bob", "b1"),
+		"another address": moved,
+		"another grant":   regranted,
+		"logged out":      with("alice", binding.LoggedOutBy(binding.Failf(binding.Denied, "denied"))),
+		"no surface":      {Actor: "alice"},
+	} {
+		g := New(Options{})
+		g.Apply(as("alice", "a1"))
+		pass := admit(t, g)
+		g.Apply(next)
+		require.ErrorIs(t, context.Cause(pass.Term()), ErrSwitched, name)
+		require.ErrorIs(t, send(pass, request(t, "GET", "https://github.test", nil), Auth{}).err, ErrSwitched, name)
+	}
+}
+
+func TestAnUnknownSurfaceIsLoggedOutOnlyWhileTheProfileIsWithheld(t *testing.T) {
+	t.Parallel()
+	g := New(Options{})
+	g.Apply(binding.Binding{Withheld: binding.Failf(binding.ProfileNotFound, "no profile")})
+	pass := admit(t, g)
+	err := send(pass, request(t, "GET", "https://github.test", nil), Auth{}).err
+	assert.Equal(t, binding.ProfileNotFound, binding.FailureOf(err).Reason)
+
+	g.Apply(binding.Binding{})
+	require.Error(t, pass.Term().Err())
+	_, err = g.Admit(t.Context(), binding.GitHubSurface)
+	require.ErrorIs(t, err, ErrNoSurface)
+}

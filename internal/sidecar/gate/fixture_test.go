@@ -1,0 +1,75 @@
+package gate
+
+import (
+	"crypto/x509"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// as returns a binding of the actor, with a token that has long settled.
+func as(actor, token string) binding.Binding {
+	return with(actor, binding.Credential{State: binding.User, Tokens: []binding.AccessToken{{Token: binding.NewToken(token)}}})
+}
+
+func with(actor string, credential binding.Credential) binding.Binding {
+	credential.Key = binding.FingerprintOf(actor)
+	return binding.Binding{Actor: actor, GitHub: &binding.GitHub{Site: binding.Site{Web: "https://github.test"}, Credential: credential}}
+}
+
+func pending(actor string) binding.Binding {
+	return with(actor, binding.Credential{State: binding.Pending})
+}
+
+func admit(t *testing.T, g *Gate) *Pass {
+	t.Helper()
+	pass, err := g.Admit(t.Context(), binding.GitHubSurface)
+	require.NoError(t, err)
+	return pass
+}
+
+// upstream starts a server, and returns its address and a gate that trusts it.
+func upstream(t *testing.T, handler http.HandlerFunc) (*Gate, string) {
+	t.Helper()
+	server := httptest.NewTLSServer(handler)
+	t.Cleanup(server.Close)
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	return New(Options{Roots: roots}), server.URL
+}
+
+func request(t *testing.T, method, url string, body io.Reader) *http.Request {
+	t.Helper()
+	r, err := http.NewRequestWithContext(t.Context(), method, url, body)
+	require.NoError(t, err)
+	return r
+}
+
+// outcome is an answer that was read to its end.
+type outcome struct {
+	status          int
+	header, trailer http.Header
+	body            string
+	err             error
+}
+
+func send(pass *Pass, r *http.Request, auth Auth) outcome {
+	response, err := pass.Send(r, auth)
+	if err != nil {
+		return outcome{err: err}
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	return outcome{response.StatusCode, response.Header, response.Trailer, string(body), err}
+}
+
+func later[T any](work func() T) <-chan T {
+	result := make(chan T, 1)
+	go func() { result <- work() }()
+	return result
+}

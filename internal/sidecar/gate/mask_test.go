@@ -1,0 +1,123 @@
+package gate
+
+import (
+	"bufio"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var longToken = "ghs_" + strings.Repeat("Secret.", 85) + "/+"
+
+func TestATokenIsMaskedWhereverTheChunksAreSplit(t *testing.T) {
+	t.Parallel()
+	text := "ghs_ " + longToken + longToken + " and ghs_Sec"
+	want := strings.ReplaceAll(text, longToken, strings.Repeat("x", len(longToken)))
+	for at := range len(text) {
+		source := io.MultiReader(strings.NewReader(text[:at]), strings.NewReader(text[at:]))
+		got, err := io.ReadAll(&maskedBody{mask: maskOf(longToken), source: io.NopCloser(source)})
+		require.NoError(t, err)
+		require.Equal(t, want, string(got), "split at %d", at)
+	}
+}
+
+func TestAnEchoNeverReachesTheClient(t *testing.T) {
+	t.Parallel()
+	for name, echo := range map[string]func(w http.ResponseWriter, secret string){
+		"body":   func(w http.ResponseWriter, secret string) { _, _ = io.WriteString(w, secret) },
+		"header": func(w http.ResponseWriter, secret string) { w.Header().Set("X-Echo", secret) },
+		"escaped in a URL": func(w http.ResponseWriter, secret string) {
+			w.Header().Set("Location", "/?auth="+url.QueryEscape(secret))
+		},
+		"escaped in JSON": func(w http.ResponseWriter, secret string) {
+			_, _ = io.WriteString(w, strings.NewReplacer("/", `\/`, "=", `\u003d`).Replace(secret))
+		},
+		"gzip": func(w http.ResponseWriter, secret string) {
+			w.Header().Set("Content-Encoding", "gzip")
+			packer := gzip.NewWriter(w)
+			_, _ = io.WriteString(packer, secret)
+			_ = packer.Close()
+		},
+	} {
+		for _, auth := range []Auth{{}, {BasicUser: "x-access-token"}} {
+			g, address := upstream(t, func(w http.ResponseWriter, r *http.Request) { echo(w, r.Header.Get("Authorization")) })
+			g.Apply(as("alice", longToken))
+			r := request(t, "GET", address, nil)
+			r.Header.Set("Accept-Encoding", "gzip")
+			result := send(admit(t, g), r, auth)
+			require.NoError(t, result.err, name)
+			assert.Regexp(t, `(Bearer|Basic)[ +]x{600}`, fmt.Sprint(result.header, result.body), name)
+		}
+	}
+}
+
+func TestTrailersCookiesAndInterimHeadersAreDropped(t *testing.T) {
+	t.Parallel()
+	g, address := upstream(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Link", r.Header.Get("Authorization"))
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header().Set("Set-Cookie", "session=alice")
+		w.Header().Set("Trailer", "X-Echo")
+		_, _ = io.WriteString(w, "body")
+		w.Header().Set("X-Echo", r.Header.Get("Authorization"))
+	})
+	g.Apply(as("alice", longToken))
+	var interim []string
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
+		Got1xxResponse: func(code int, header textproto.MIMEHeader) error {
+			interim = append(interim, fmt.Sprint(code, header))
+			return nil
+		},
+	})
+	result := send(admit(t, g), request(t, "GET", address, nil).WithContext(ctx), Auth{})
+	assert.Equal(t, "body", result.body)
+	assert.Equal(t, []string{"103 map[]"}, interim)
+	assert.Empty(t, result.trailer)
+	assert.NotContains(t, result.header, "Set-Cookie")
+}
+
+func TestAnAnswerThatCannotBeMaskedIsAnErrorWithoutTheToken(t *testing.T) {
+	t.Parallel()
+	for answer, cause := range map[string]string{
+		"HTTP/1.1 200 OK\r\nContent-Encoding: br\r\n\r\nTOKEN":                               "encoding",
+		"HTTP/1.1 200 OK\r\nContent-Encoding: identity\r\nContent-Encoding: br\r\n\r\nTOKEN": "encoding",
+		"HTTP/1.1 101 Go on\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nTOKEN":       "encoding",
+		"TOKEN\r\n\r\n": "malformed",
+	} {
+		g, address := upstream(t, func(w http.ResponseWriter, _ *http.Request) {
+			if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+				_, _ = io.WriteString(conn, strings.ReplaceAll(answer, "TOKEN", longToken))
+				_ = conn.Close()
+			}
+		})
+		g.Apply(as("alice", longToken))
+		err := send(admit(t, g), request(t, "GET", address, nil), Auth{}).err
+		require.ErrorContains(t, err, cause)
+		assert.NotContains(t, err.Error(), "Secret")
+	}
+}
+
+func TestAnEventIsNotHeldBackForTheNext(t *testing.T) {
+	t.Parallel()
+	g, address := upstream(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, "data: ghs_\n")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	})
+	g.Apply(as("alice", longToken))
+	response, err := admit(t, g).Send(request(t, "GET", address, nil), Auth{})
+	require.NoError(t, err)
+	defer func() { _ = response.Body.Close() }()
+	event, err := bufio.NewReader(response.Body).ReadString('\n')
+	require.NoError(t, err)
+	assert.Equal(t, "data: ghs_\n", event)
+}

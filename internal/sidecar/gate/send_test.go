@@ -1,0 +1,171 @@
+package gate
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// picky is a server without a network, for the fake clock. It refuses every token that accepts does not.
+type picky struct {
+	accepts  func(token string) bool
+	seen     []string
+	reported []binding.Fingerprint
+}
+
+func refusing(g *Gate, accepts func(token string) bool) *picky {
+	server := &picky{accepts: accepts}
+	g.transport = server
+	g.rejected = func(token binding.Fingerprint) { server.reported = append(server.reported, token) }
+	return server
+}
+
+func (p *picky) RoundTrip(r *http.Request) (*http.Response, error) {
+	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	body, _ := io.ReadAll(r.Body)
+	p.seen = append(p.seen, token+" "+string(body))
+	answer := httptest.NewRecorder()
+	if !p.accepts(token) {
+		answer.WriteHeader(http.StatusUnauthorized)
+	}
+	return answer.Result(), nil
+}
+
+func never(string) bool { return false }
+
+// post starts a request that can be replayed, and returns once it can get no further.
+func post(t *testing.T, g *Gate) <-chan outcome {
+	t.Helper()
+	pass, r := admit(t, g), request(t, "POST", "https://github.test", strings.NewReader("body"))
+	defer synctest.Wait()
+	return later(func() outcome { return send(pass, r, Auth{}) })
+}
+
+func fresh(token string) binding.Binding {
+	b := as("alice", token)
+	b.GitHub.Tokens[0].IssuedAt = time.Now()
+	return b
+}
+
+func TestA401IsRetriedOnceWithANewerToken(t *testing.T) {
+	t.Parallel()
+	for accepted, status := range map[string]int{"a2": http.StatusOK, "a3": http.StatusUnauthorized} {
+		bubble(t, func(t *testing.T, g *Gate) {
+			server := refusing(g, func(token string) bool { return token == accepted })
+			g.Apply(as("alice", "a1"))
+			result := post(t, g)
+			assert.Equal(t, []binding.Fingerprint{binding.NewToken("a1").Fingerprint()}, server.reported)
+			g.Apply(as("alice", "a2"))
+			assert.Equal(t, status, (<-result).status)
+			assert.Equal(t, []string{"a1 body", "a2 body"}, server.seen)
+		})
+	}
+}
+
+func TestARetryNeverChangesActor(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		server := refusing(g, never)
+		g.Apply(as("alice", "a1"))
+		result := post(t, g)
+		g.Apply(as("bob", "b1"))
+		require.ErrorIs(t, (<-result).err, ErrSwitched)
+		assert.Equal(t, []string{"a1 body"}, server.seen)
+	})
+}
+
+func TestASettlingTokenIsTriedAgainAndNotReported(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		known := time.Now().Add(3 * time.Second)
+		server := refusing(g, func(string) bool { return !time.Now().Before(known) })
+		g.Apply(fresh("a1"))
+		assert.Equal(t, http.StatusOK, (<-post(t, g)).status)
+		assert.Empty(t, server.reported)
+	})
+}
+
+func TestTokensThatNeverSettleAreNotTriedForever(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		refusing(g, never)
+		g.Apply(fresh("a0"))
+		result := post(t, g)
+		for i := range 12 {
+			<-time.After(binding.SettlingTime / 2)
+			g.Apply(fresh(fmt.Sprint("a", i+1)))
+		}
+		require.Len(t, result, 1)
+		assert.Equal(t, http.StatusUnauthorized, (<-result).status)
+	})
+}
+
+func TestAStreamedBodyIsReportedButNotReplayed(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		server := refusing(g, never)
+		g.Apply(as("alice", "a1"))
+		start, stream := time.Now(), io.MultiReader(strings.NewReader("body"))
+		result := send(admit(t, g), request(t, "POST", "https://github.test", stream), Auth{})
+		assert.Equal(t, http.StatusUnauthorized, result.status)
+		assert.Zero(t, time.Since(start))
+		assert.Len(t, server.seen, 1)
+		assert.Len(t, server.reported, 1)
+	})
+}
+
+func TestATokenThatWasGivenUpOnIsNotWaitedForAgain(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		refusing(g, never)
+		g.Apply(as("alice", "a1"))
+		for _, wait := range []time.Duration{replacementWait, 0} {
+			start := time.Now()
+			assert.Equal(t, http.StatusUnauthorized, (<-post(t, g)).status)
+			assert.Equal(t, wait, time.Since(start))
+		}
+	})
+}
+
+func TestSendReplacesCredentialsAndFollowsNoRedirect(t *testing.T) {
+	t.Parallel()
+	seen := make(chan *http.Request, 1)
+	g, url := upstream(t, func(w http.ResponseWriter, r *http.Request) {
+		seen <- r
+		http.Redirect(w, r, "/elsewhere", http.StatusFound)
+	})
+	g.Apply(as("bob", "bobs-token"))
+	r := request(t, "GET", url, nil)
+	r.Host = "other.test"
+	for _, name := range []string{"Authorization", "Proxy-Authorization", "Cookie", "Range", "Upgrade"} {
+		r.Header.Set(name, "alice")
+	}
+	assert.Equal(t, http.StatusFound, send(admit(t, g), r, Auth{BasicUser: "git"}).status)
+
+	sent := <-seen
+	user, password, _ := sent.BasicAuth()
+	assert.Equal(t, "git:bobs-token", user+":"+password)
+	assert.Equal(t, url, "https://"+sent.Host)
+	assert.NotContains(t, fmt.Sprint(sent.Header), "alice")
+}
+
+func TestNoTokenIsSentWithTraceOrOverPlainHTTP(t *testing.T) {
+	t.Parallel()
+	g := New(Options{})
+	server := refusing(g, never)
+	g.Apply(as("alice", "a1"))
+	for method, url := range map[string]string{"TRACE": "https://github.test", "GET": "http://github.test"} {
+		require.ErrorContains(t, send(admit(t, g), request(t, method, url, http.NoBody), Auth{}).err, "does not send")
+	}
+	assert.Empty(t, server.seen)
+}

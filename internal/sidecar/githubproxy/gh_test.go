@@ -1,0 +1,82 @@
+package githubproxy
+
+import (
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
+)
+
+func TestGhFindsTheSiteInEveryLayout(t *testing.T) {
+	t.Parallel()
+	for name, site := range sites {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPod(t, site, func(w http.ResponseWriter, _ *http.Request) { reply(w, "{}") })
+			p.run(`gh api user; gh api graphql -f query={viewer}; echo asset | gh api --input - ` + site.Uploads + `/repos/acme/app/releases/1/assets`)
+			assert.Equal(t, []string{
+				"GET " + site.API + "/user Bearer alice@acme",
+				"POST " + site.GraphQL + " Bearer alice@acme",
+				"POST " + site.Uploads + "/repos/acme/app/releases/1/assets Bearer alice@acme",
+			}, p.sent.all())
+
+			p.logOut()
+			assert.Contains(t, p.fail("gh api user"), "gh: sandbox-identity: logged out of GitHub (NotConnected): carol has not connected github")
+		})
+	}
+}
+
+func TestGhCreatesAPullRequestInASecondOwnersRepository(t *testing.T) {
+	t.Parallel()
+	p := newPod(t, sites["with a port"], func(w http.ResponseWriter, r *http.Request) {
+		switch body, _ := io.ReadAll(r.Body); {
+		case r.Header.Get("Authorization") != "Bearer bob@beta":
+			reply(w, `{"data": {}}`) // Enough for gh's questions about the schema, which name no owner.
+		case strings.Contains(string(body), "createPullRequest"):
+			reply(w, `{"data": {"createPullRequest": {"pullRequest": {"id": "PR_1", "url": "https://github.test/beta/lib/pull/1"}}}}`)
+		case strings.Contains(string(body), "pullRequests("):
+			reply(w, `{"data": {"repository": {"pullRequests": {"nodes": []}}}}`)
+		default:
+			reply(w, `{"data": {"repository": {"id": "R_lib", "name": "lib", "owner": {"login": "beta"}, "defaultBranchRef": {"name": "main"}}}}`)
+		}
+	})
+	p.apply(p.as("bob", "beta"))
+	assert.Contains(t, p.run(`git init -q work; cd work; git remote add origin git@github.test:beta/lib.git
+		gh pr create --head fix --base main --title Fix --body 'See repo:acme/app, "owner": "acme"'`), "/beta/lib/pull/1")
+}
+
+func TestGhFollowsGitHubsRedirectsWithoutATokenAndGoesNowhereElse(t *testing.T) {
+	t.Parallel()
+	const signed = "https://files.test/a%2Fb?signature=1%2B;2"
+	p := newPod(t, server, func(w http.ResponseWriter, r *http.Request) {
+		if r.Host == "github.test" {
+			http.Redirect(w, r, signed, http.StatusFound)
+			return
+		}
+		_, _ = io.WriteString(w, "archive")
+	})
+	assert.Equal(t, "archive", p.run("gh api repos/acme/app/tarball"))
+	assert.Equal(t, []string{"GET https://github.test/api/v3/repos/acme/app/tarball Bearer alice@acme", "GET " + signed}, p.sent.take())
+
+	socket := &http.Transport{DialContext: dialer("unix", p.Path(podspec.GHSocket)), DisableKeepAlives: true}
+	refused := func(method, address string) {
+		plain, err := url.Parse(address)
+		require.NoError(t, err)
+		plain.Scheme = "http"
+		assert.Contains(t, p.do(socket, p.request(method, plain.String(), nil)).body, "gh reaches only the API", address)
+	}
+	refused("POST", signed)
+	refused("GET", "https://files.test/other")
+	refused("GET", "https://files.test/api/v3/user")
+	refused("GET", "https://github.test:8443/api/v3/user")
+	refused("GET", "https://github.test/settings")
+	p.apply(p.as("bob"))
+	refused("GET", signed)
+	assert.Empty(t, p.sent.all())
+}

@@ -1,0 +1,122 @@
+package identityfiles_test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// git returns what real git prints, or its complaint, with nothing but the agent's variables.
+func (f folder) git(t *testing.T, args ...string) string {
+	t.Helper()
+	git := exec.CommandContext(t.Context(), "git", args...)
+	git.Dir, git.Env = filepath.Dir(f.Dir), []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_DATE=@1 +0000", "GIT_COMMITTER_DATE=@1 +0000"}
+	for _, variable := range f.Variables() {
+		git.Env = append(git.Env, variable.Name+"="+variable.Value)
+	}
+	output, _ := git.CombinedOutput()
+	return strings.TrimSuffix(string(output), "\n")
+}
+
+func (f folder) name(t *testing.T, name string) {
+	t.Helper()
+	b := bob()
+	b.GitHub.Account.Name = name
+	require.NoError(t, f.Write(b, nil))
+}
+
+const bobsIdent = " <2+bob-gh@users.noreply.github.test> 1 +0000"
+
+func TestAwkwardNamesGiveAValidAuthor(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	for name, want := range map[string]string{
+		"Bob O'Neil":            "Bob O'Neil",
+		"Bob #1; B":             "Bob #1; B",
+		`Bob \ "the" B`:         `Bob \ "the" B`,
+		"Bob\n[core]\npager=id": "Bob [core] pager=id",
+		"Bob\x00B\xff":          "Bob B\uFFFD",
+		"Bob <b@x> B":           "Bob b@x B",
+		"<>":                    "bob-gh",
+		` ."\', `:               "bob-gh",
+		"":                      "bob-gh",
+	} {
+		f.name(t, name)
+		assert.Equal(t, want+bobsIdent, f.git(t, "var", "GIT_AUTHOR_IDENT"))
+		assert.Equal(t, want+bobsIdent, f.git(t, "var", "GIT_COMMITTER_IDENT"))
+	}
+}
+
+func TestGitReadsBackAnyName(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	names := rapid.StringOf(rapid.OneOf(rapid.RuneFrom([]rune("\\\"'#;[]=<>., \t\n\r\x00nb")), rapid.Rune()))
+	for seed := range 100 {
+		name := names.Example(seed)
+		f.name(t, name)
+		require.True(t, strings.HasSuffix(f.git(t, "var", "GIT_AUTHOR_IDENT"), bobsIdent), "seed %d: %q", seed, name)
+
+		// All that an author line can hold comes back unchanged.
+		name = "a" + strings.Join(strings.FieldsFunc(name, func(r rune) bool { return unicode.IsControl(r) || r == '<' || r == '>' }), "") + "z"
+		f.name(t, name)
+		require.Equal(t, name, f.git(t, "config", "user.name"), "seed %d", seed)
+	}
+}
+
+func TestWithoutAnAccountTheAuthorIsNeutralDespiteTheRepositorysOwn(t *testing.T) {
+	t.Parallel()
+	f, pending, loggedOut := newFolder(t), bob(), bob()
+	pending.GitHub.State, loggedOut.GitHub.State = binding.Pending, binding.LoggedOut
+	f.git(t, "init")
+	require.Empty(t, f.git(t, "config", "author.name", "Alice"))
+	for _, b := range []binding.Binding{{}, pending, loggedOut} {
+		require.NoError(t, f.Write(b, nil))
+		assert.Equal(t, "Sandbox agent <nobody@sandbox-identity.invalid> 1 +0000", f.git(t, "var", "GIT_AUTHOR_IDENT"))
+	}
+}
+
+func TestOtherSpellingsOfARemoteBecomeHTTPS(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	for web, prefixes := range map[string][]string{
+		"https://github.com":       {"git@github.com:", "git@github.com:/", "ssh://git@github.com/", "ssh://git@ssh.github.com:443/", "http://github.com/"},
+		"https://octo.ghe.com":     {"octo@octo.ghe.com:", "ssh://octo@octo.ghe.com/", "git@octo.ghe.com:"},
+		"https://github.test:8443": {"git@github.test:", "ssh://git@github.test:22/", "git+ssh://git@github.test/"},
+	} {
+		b := bob()
+		b.GitHub.Site.Web = web
+		require.NoError(t, f.Write(b, nil))
+		for _, prefix := range prefixes {
+			assert.Equal(t, web+"/acme/app.git", f.git(t, "ls-remote", "--get-url", prefix+"acme/app.git"))
+		}
+		assert.Equal(t, "git@other.test:a/b", f.git(t, "ls-remote", "--get-url", "git@other.test:a/b"))
+	}
+}
+
+func TestGitGoesThroughTheSidecarForEveryHostThatCouldBeGitHub(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	const sidecar = "http://127.0.0.1:7600"
+	for name, test := range map[string]struct {
+		binding       binding.Binding
+		github, other string
+	}{
+		"bound":             {bob(), sidecar, ""},
+		"no GitHub surface": {binding.Binding{ObjectUID: "uid"}, "", ""},
+		"no binding":        {binding.Binding{}, sidecar, sidecar},
+		"no profile":        {binding.Binding{ObjectUID: "uid", Withheld: &binding.Failure{}}, sidecar, sidecar},
+		"no provider":       {binding.Binding{ObjectUID: "uid", GitHub: &binding.GitHub{}}, sidecar, sidecar},
+	} {
+		require.NoError(t, f.Write(test.binding, nil))
+		assert.Equal(t, test.github, f.git(t, "config", "--get-urlmatch", "http.proxy", "https://alice:stale@github.test/acme/app"), name)
+		assert.Equal(t, test.other, f.git(t, "config", "--get-urlmatch", "http.proxy", "https://other.test/acme/app"), name)
+	}
+}

@@ -1,0 +1,144 @@
+package identityfiles_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/identityfiles"
+)
+
+func TestMain(m *testing.M) {
+	syscall.Umask(0o077)
+	m.Run()
+}
+
+type folder struct {
+	podspec.Layout
+	*identityfiles.Writer
+}
+
+func newFolder(tb testing.TB) folder {
+	tb.Helper()
+	layout := podspec.Layout{Dir: filepath.Join(tb.TempDir(), "identity"), Port: 7600}
+	return folder{layout, identityfiles.New(layout)}
+}
+
+func (f folder) read(t *testing.T, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(f.Path(name))
+	require.NoError(t, err)
+	return string(content)
+}
+
+func (f folder) list(t *testing.T) map[string]fs.FileInfo {
+	t.Helper()
+	files := map[string]fs.FileInfo{}
+	require.NoError(t, filepath.Walk(f.Dir, func(path string, info fs.FileInfo, err error) error {
+		files[path] = info
+		return err
+	}))
+	return files
+}
+
+func bob() binding.Binding {
+	tokens := []binding.AccessToken{{Token: binding.NewToken("bobs-secret")}}
+	return binding.Binding{
+		ObjectUID: "uid", Actor: "bob", Turn: "m42",
+		GitHub: &binding.GitHub{Site: binding.Site{Web: "https://github.test"}, Credential: binding.Credential{
+			State: binding.User, Tokens: tokens,
+			Account: binding.Account{Login: "bob-gh", Name: "Bob", Email: "2+bob-gh@users.noreply.github.test"},
+		}},
+		MCP: []binding.MCPServer{
+			{Name: "analytics", Headers: []binding.Header{{Name: "x-key", Value: "secret"}}, Credential: binding.Credential{State: binding.User, Tokens: tokens}},
+			{Name: "tracker", Credential: binding.LoggedOutBy(binding.Failf(binding.NotConnected, "bob has not connected sso"))},
+		},
+	}
+}
+
+func TestTheJSONFilesSayWhoIsSpeakingAndWhereTheServersAre(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	require.NoError(t, f.Write(bob(), nil))
+	assert.JSONEq(t, `{"actor": "bob", "turn": "m42", "authorship": "user", "github": {"state": "User", "login": "bob-gh"},
+		"mcpServers": {"analytics": {"state": "User"},
+			"tracker": {"state": "LoggedOut", "reason": "NotConnected", "message": "bob has not connected sso"}}}`, f.read(t, podspec.IdentityFile))
+	assert.JSONEq(t, `{"mcpServers": {
+		"analytics": {"type": "http", "url": "http://127.0.0.1:7600/mcp/analytics"},
+		"tracker": {"type": "http", "url": "http://127.0.0.1:7600/mcp/tracker"}}}`, f.read(t, podspec.MCPFile))
+
+	bot := bob()
+	bot.GitHub.State = binding.Bot
+	require.NoError(t, f.Write(bot, nil))
+	assert.Contains(t, f.read(t, podspec.IdentityFile), `"authorship": "bot"`)
+}
+
+func TestAnyUserCanReadTheFilesAndNoneHoldsASecret(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	require.NoError(t, f.Write(bob(), []byte("ca")))
+	files := f.list(t)
+	assert.Len(t, files, 8)
+	for path, info := range files {
+		if info.IsDir() {
+			assert.Equal(t, fs.FileMode(0o755), info.Mode().Perm(), path)
+			continue
+		}
+		assert.Equal(t, fs.FileMode(0o644), info.Mode().Perm(), path)
+		assert.NotContains(t, f.read(t, path[len(f.Dir):]), "secret")
+	}
+}
+
+func TestARestartedSidecarLeavesNoTraceOfTheActor(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	require.NoError(t, f.Write(bob(), []byte("bob's authority")))
+	require.NoError(t, identityfiles.New(f.Layout).Write(binding.Binding{}, nil))
+	for path, info := range f.list(t) {
+		if !info.IsDir() {
+			assert.NotContains(t, f.read(t, path[len(f.Dir):]), "bob", path)
+		}
+	}
+}
+
+func TestANewTurnReplacesOneFile(t *testing.T) {
+	t.Parallel()
+	f, b := newFolder(t), bob()
+	require.NoError(t, f.Write(b, []byte("ca")))
+	before := f.list(t)
+	b.Turn = "m43"
+	require.NoError(t, f.Write(b, []byte("ca")))
+	for path, info := range f.list(t) {
+		assert.Equal(t, path != f.Path(podspec.IdentityFile), os.SameFile(before[path], info), path)
+	}
+}
+
+func TestAFailedWriteSparesTheOtherFilesAndIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	obstacle := f.Path(podspec.GitCAFile)
+	require.NoError(t, os.MkdirAll(obstacle, 0o700))
+	require.ErrorContains(t, f.Write(bob(), []byte("ca")), podspec.GitCAFile)
+	assert.Contains(t, f.read(t, podspec.GitConfigFile), "Bob")
+
+	require.NoError(t, os.Remove(obstacle))
+	require.NoError(t, f.Write(bob(), []byte("ca")))
+	assert.Equal(t, "ca", f.read(t, podspec.GitCAFile))
+	assert.Len(t, f.list(t), 8, "no temporary file is left")
+}
+
+func BenchmarkSwitch(b *testing.B) {
+	f, now, next := newFolder(b), bob(), bob()
+	next.Actor, next.GitHub.Account = "alice", binding.Account{Login: "alice-gh"}
+	for b.Loop() {
+		require.NoError(b, f.Write(now, nil))
+		now, next = next, now
+	}
+}
