@@ -96,3 +96,8 @@ func (t AccessToken) RotatesAt(maxAge time.Duration) time.Time {
 	}
 	return t.IssuedAt.Add(maxAge)
 }
+
+// Issued returns a new token with its lifetime cut to whole seconds, which is all that a status or a Secret keeps.
+func Issued(token Token, at, expires time.Time) AccessToken {
+	return AccessToken{Token: token, IssuedAt: at.Truncate(time.Second), ExpiresAt: expires.Truncate(time.Second)}
+}

@@ -1,10 +1,18 @@
-// Package trust reads the certificate authorities that outside servers are checked against.
+// Package trust makes certificates, and reads the authorities that servers are checked against.
+// It knows nothing of what a certificate is for.
 package trust
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
 // Roots returns the system's authorities, and those in extraPEM, which may be empty.
@@ -13,8 +21,30 @@ func Roots(extraPEM []byte) (*x509.CertPool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the system's certificate authorities: %w", err)
 	}
-	if len(extraPEM) > 0 && !roots.AppendCertsFromPEM(extraPEM) {
+	if text := binding.Typed(extraPEM); text != "" && !roots.AppendCertsFromPEM([]byte(text)) {
 		return nil, errors.New("the extra certificate authorities hold no PEM certificate")
 	}
 	return roots, nil
+}
+
+// Sign makes a key and its certificate. With no signer, that is self-signed.
+func Sign(template *x509.Certificate, signer *tls.Certificate) (*tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	if signer == nil {
+		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := x509.ParseCertificate(der)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
+}
+
+// PEM returns a certificate without its key.
+func PEM(certificate *tls.Certificate) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]})
 }

@@ -1,13 +1,9 @@
 package githubproxy
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"net/url"
@@ -15,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/trust"
 )
 
 // CA returns, as PEM, the authority that git must trust for the site, or nil for the zero Site. It stays the same until
@@ -86,34 +83,17 @@ func newCertificates(host string) (certificates, error) {
 		}
 	}
 
-	signer, err := sign(ca, nil)
+	signer, err := trust.Sign(ca, nil)
 	if err != nil {
 		return certificates{}, err
 	}
-	server, err := sign(leaf, signer)
+	server, err := trust.Sign(leaf, signer)
 	if err != nil {
 		return certificates{}, err
 	}
 	return certificates{
 		host:   host,
-		caPEM:  pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signer.Leaf.Raw}),
+		caPEM:  trust.PEM(signer),
 		config: &tls.Config{Certificates: []tls.Certificate{*server}, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12},
 	}, nil
-}
-
-// sign makes a key and its certificate. With no signer, that is self-signed.
-func sign(template *x509.Certificate, signer *tls.Certificate) (*tls.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	if signer == nil {
-		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-	if err != nil {
-		return nil, err
-	}
-	leaf, err := x509.ParseCertificate(der)
-	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
 }

@@ -1,0 +1,60 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-print-directory
+
+export PATH := $(CURDIR)/bin/tools:$(PATH)
+export CGO_ENABLED := 0
+
+# The race detector needs a C compiler.
+ifneq ($(shell command -v $$(go env CC)),)
+GO_TEST := CGO_ENABLED=1 go test -race
+else
+GO_TEST := go test
+endif
+
+GENERATED := api/v1alpha1/zz_generated.deepcopy.go config/crd config/rbac internal/link/linkpb
+
+.PHONY: help
+help: ## List the commands
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 18
+
+.PHONY: tools
+tools:
+	@hack/tools.sh kubernetes gh git-lfs
+
+.PHONY: test
+test: tools ## Run the unit and envtest tests
+	@echo "==> testing; the first run compiles for a few minutes"
+	$(GO_TEST) ./...
+	cd test && $(GO_TEST) -parallel 8 ./...
+
+.PHONY: demo playground bench
+demo: tools ## Play a conversation of three people, and check who the agent was
+playground: tools ## Run a sandbox to try by hand, until interrupted
+bench: tools ## Time the switch beside a controller that only writes the status
+demo playground bench:
+	@echo "==> building; the first run compiles for a few minutes"
+	@go -C test build -o ../bin/cmd/$@ ./cmd/$@
+	@exec bin/cmd/$@
+
+.PHONY: generate
+generate: ## Write the generated code and manifests
+	@hack/tools.sh controller-gen protoc-gen-go protoc-gen-go-grpc buf
+	controller-gen object crd paths=./api/... output:crd:dir=config/crd
+	controller-gen rbac:roleName=sandbox-identity-manager,fileName=manager.yaml paths=./internal/manager output:dir=config/rbac
+	controller-gen rbac:roleName=sandbox-identity-dispatcher,fileName=dispatcher.yaml paths=./hack/rbac/dispatcher output:dir=config/rbac
+	controller-gen rbac:roleName=sandbox-identity-viewer,fileName=viewer.yaml paths=./hack/rbac/viewer output:dir=config/rbac
+	cd internal/link/linkpb && buf generate
+
+.PHONY: check-generated
+check-generated: ## Fail if a generated file or a go.mod is out of date
+	@before=$$(mktemp -d); trap 'rm -rf "$$before"' EXIT; tar -cf - $(GENERATED) | tar -xf - -C "$$before"; \
+	$(MAKE) generate; \
+	for path in $(GENERATED); do diff -ru "$$before/$$path" "$$path" || { echo "$$path was out of date: commit what make generate wrote"; exit 1; }; done
+	for module in . test hack/tools; do go -C $$module mod tidy -diff; done
+
+.PHONY: lint
+lint: ## Run go vet and golangci-lint on all code
+	@hack/tools.sh golangci-lint
+	for module in . test; do (cd $$module && go vet ./... && golangci-lint run); done

@@ -1,0 +1,218 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// CredentialProvider says where tokens come from: a GitHub App, or an OAuth server. Its Secret is looked up in the
+// manager's namespace.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,shortName=sbidprovider,categories=sandbox-identity
+// +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.type`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type CredentialProvider struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// spec describes the App or the server.
+	// +required
+	Spec CredentialProviderSpec `json:"spec"`
+	// status says whether the provider works.
+	// +optional
+	Status CredentialProviderStatus `json:"status,omitzero"`
+}
+
+// ProviderType is the kind of service behind a provider.
+//
+// +kubebuilder:validation:Enum=GitHubApp;OAuth
+type ProviderType string
+
+// The types of provider.
+const (
+	ProviderGitHubApp ProviderType = "GitHubApp"
+	ProviderOAuth     ProviderType = "OAuth"
+)
+
+// CredentialProviderSpec has one member for each type.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.githubApp) == (self.type == 'GitHubApp')",fieldPath=".githubApp",message="must be set if, and only if, type is GitHubApp"
+// +kubebuilder:validation:XValidation:rule="has(self.oauth) == (self.type == 'OAuth')",fieldPath=".oauth",message="must be set if, and only if, type is OAuth"
+type CredentialProviderSpec struct {
+	// type is GitHubApp or OAuth. It cannot be changed, since the stored grants belong to that service.
+	// +required
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed: make another provider"
+	Type ProviderType `json:"type"`
+
+	// githubApp describes a GitHub App.
+	// +optional
+	GitHubApp *GitHubAppProvider `json:"githubApp,omitempty"`
+
+	// oauth describes the OAuth server behind one or more MCP servers.
+	// +optional
+	OAuth *OAuthProvider `json:"oauth,omitempty"`
+}
+
+// GitHubAppProvider describes a GitHub App.
+type GitHubAppProvider struct {
+	// url is https://github.com, https://SUBDOMAIN.ghe.com, or the address of an Enterprise Server.
+	// +optional
+	// +kubebuilder:default="https://github.com"
+	// +kubebuilder:validation:XValidation:rule=`!self.matches('^https://[^/?]+(\\?|/+[^/])')`,message="must have no path, as in https://github.com"
+	URL HTTPSURL `json:"url,omitempty"`
+
+	// clientID is the App's client ID, as in Iv23li…, and not its numeric App ID.
+	// +required
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9._-]+$`
+	ClientID string `json:"clientID"`
+
+	// secretRef names a Secret with the keys clientSecret and privateKey (PEM: PKCS#1, as GitHub gives it, or PKCS#8).
+	// +required
+	SecretRef Reference `json:"secretRef"`
+
+	// noreplyDomain is the domain of commit authors' addresses. The default is users.noreply. and the host of url.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?$`
+	NoreplyDomain string `json:"noreplyDomain,omitempty"`
+}
+
+// OAuthGrant is how an actor's token is obtained.
+//
+// +kubebuilder:validation:Enum=AuthorizationCode;JWTBearer
+type OAuthGrant string
+
+// The ways to obtain an actor's token.
+const (
+	GrantAuthorizationCode OAuthGrant = "AuthorizationCode"
+	GrantJWTBearer         OAuthGrant = "JWTBearer"
+)
+
+// ClientAuthentication is how the client secret is sent.
+//
+// +kubebuilder:validation:Enum=Basic;Post
+type ClientAuthentication string
+
+// The ways to send a client secret.
+const (
+	ClientAuthenticationBasic ClientAuthentication = "Basic"
+	ClientAuthenticationPost  ClientAuthentication = "Post"
+)
+
+// ResourceIndicator says whether requests carry RFC 8707's resource parameter.
+//
+// +kubebuilder:validation:Enum=Send;Omit
+type ResourceIndicator string
+
+// Whether to send the resource parameter.
+const (
+	ResourceIndicatorSend ResourceIndicator = "Send"
+	ResourceIndicatorOmit ResourceIndicator = "Omit"
+)
+
+// OAuthProvider describes an OAuth server. Give issuer or resource, and the rest is discovered.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.issuer) || has(self.resource)",fieldPath=".issuer",message="issuer or resource is required"
+// +kubebuilder:validation:XValidation:rule="self.grant != 'JWTBearer' || has(self.secretRef)",fieldPath=".secretRef",message="is required for JWTBearer: the Secret holds the privateKey that signs assertions"
+// +kubebuilder:validation:XValidation:rule="self.grant == 'JWTBearer' || !has(self.assertion)",fieldPath=".assertion",message="applies only if grant is JWTBearer"
+type OAuthProvider struct {
+	// issuer is the OAuth server's issuer identifier. Its metadata is read as RFC 8414 or OpenID Connect describes.
+	// +optional
+	Issuer HTTPSURL `json:"issuer,omitempty"`
+
+	// resource is the URL of the one MCP server that this provider is for. Without issuer, the OAuth server is found
+	// from that server's metadata (RFC 9728).
+	// +optional
+	Resource HTTPSURL `json:"resource,omitempty"`
+
+	// tokenURL is the token endpoint, in place of the discovered one.
+	// +optional
+	TokenURL HTTPSURL `json:"tokenURL,omitempty"`
+
+	// clientID is the manager's client ID at the server.
+	// +required
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:Pattern=`^[!-~]+$`
+	ClientID string `json:"clientID,omitempty"`
+
+	// secretRef names a Secret with the key clientSecret, unless the client is public. For JWTBearer it has privateKey:
+	// RSA or P-256 keys in PEM, of which the first signs and all are published in status.jwks.
+	// +optional
+	SecretRef *Reference `json:"secretRef,omitempty"`
+
+	// clientAuthentication sends the client secret as Basic authentication, or in the Post body. The default is Basic,
+	// unless the server's metadata offers only Post.
+	// +optional
+	ClientAuthentication ClientAuthentication `json:"clientAuthentication,omitempty"`
+
+	// grant is AuthorizationCode, where each actor has an ActorConnection, or JWTBearer (RFC 7523), where the manager
+	// signs an assertion for the actor, who has nothing to connect.
+	// +optional
+	// +kubebuilder:default=AuthorizationCode
+	Grant OAuthGrant `json:"grant,omitempty"`
+
+	// resourceIndicator is Send, or Omit for a server that rejects the resource parameter.
+	// +optional
+	// +kubebuilder:default=Send
+	ResourceIndicator ResourceIndicator `json:"resourceIndicator,omitempty"`
+
+	// assertion adjusts the claims of a JWTBearer assertion. Its subject is always the actor.
+	// +optional
+	Assertion *Assertion `json:"assertion,omitempty"`
+}
+
+// Assertion adjusts the claims of a JWTBearer assertion.
+type Assertion struct {
+	// issuer is the iss claim, under which the server trusts the keys. The default is the client ID.
+	// +optional
+	// +kubebuilder:validation:MaxLength=2048
+	Issuer string `json:"issuer,omitempty"`
+
+	// audience is the aud claim. The default is the token endpoint.
+	// +optional
+	// +kubebuilder:validation:MaxLength=2048
+	Audience string `json:"audience,omitempty"`
+}
+
+// CredentialProviderStatus says whether a provider works.
+type CredentialProviderStatus struct {
+	// jwks is the JSON Web Key Set of a JWTBearer provider's public keys. Give it to the OAuth server.
+	// +optional
+	// +kubebuilder:validation:MaxLength=16384
+	JWKS string `json:"jwks,omitempty"`
+
+	// conditions has Ready: the Secret is readable, and the service accepts the key and the client secret.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=8
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// SecretName returns the name of the provider's Secret, or "" if it has none.
+func (p *CredentialProvider) SecretName() string {
+	switch {
+	case p.Spec.GitHubApp != nil:
+		return p.Spec.GitHubApp.SecretRef.Name
+	case p.Spec.OAuth != nil && p.Spec.OAuth.SecretRef != nil:
+		return p.Spec.OAuth.SecretRef.Name
+	}
+	return ""
+}
+
+// NeedsConnection reports whether an actor needs an ActorConnection to get this provider's tokens.
+func (p *CredentialProvider) NeedsConnection() bool {
+	return p.Spec.OAuth == nil || p.Spec.OAuth.Grant != GrantJWTBearer
+}
+
+// CredentialProviderList is a list of CredentialProvider.
+//
+// +kubebuilder:object:root=true
+type CredentialProviderList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []CredentialProvider `json:"items"`
+}

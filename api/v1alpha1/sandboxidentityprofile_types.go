@@ -1,0 +1,199 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// SandboxIdentityProfile says which surfaces a sandbox gets, and which namespaces may use them. A pod names its profile
+// in the label sandboxidentity.dev/profile. An edit reaches running sandboxes at once.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,shortName=sbidprofile,categories=sandbox-identity
+// +kubebuilder:printcolumn:name="GitHub",type=string,JSONPath=`.spec.github.providerRef.name`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name must have at most 63 characters, since pods carry it in a label"
+type SandboxIdentityProfile struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// spec is the surfaces, and who may use them.
+	// +required
+	Spec SandboxIdentityProfileSpec `json:"spec"`
+	// status says whether the profile works.
+	// +optional
+	Status SandboxIdentityProfileStatus `json:"status,omitzero"`
+}
+
+// SandboxIdentityProfileSpec is the surfaces of a sandbox, and who may use them.
+type SandboxIdentityProfileSpec struct {
+	// namespaceSelector picks the namespaces whose pods may use this profile; {} picks all. Whoever can create a pod or
+	// patch a SandboxIdentity in one of them can act as any actor of this profile.
+	// +required
+	NamespaceSelector NamespaceSelector `json:"namespaceSelector"`
+
+	// deniedActors are logged out of every surface, with no bot.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=1024
+	DeniedActors []Actor `json:"deniedActors,omitempty"`
+
+	// github gives the sandbox git, git-lfs, gh and the REST API.
+	// +optional
+	GitHub *GitHubSurface `json:"github,omitempty"`
+
+	// mcpServers are the MCP servers that the sandbox gets. The agent reaches each at http://127.0.0.1:7600/mcp/NAME.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	MCPServers []MCPServer `json:"mcpServers,omitempty"`
+
+	// maxTokenAgeSeconds is the age at which a token in use is rotated, unless half its life passes first. A token that
+	// cannot be refreshed is used as it is.
+	// +optional
+	// +kubebuilder:default=10800
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=86400
+	MaxTokenAgeSeconds int32 `json:"maxTokenAgeSeconds,omitempty"`
+
+	// bindTimeoutSeconds is how long a switch may take. A surface whose provider has not answered by then is logged out
+	// until it does.
+	// +optional
+	// +kubebuilder:default=5
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=25
+	BindTimeoutSeconds int32 `json:"bindTimeoutSeconds,omitempty"`
+
+	// offlineGraceSeconds is how long a sidecar that has lost the manager carries on as the last actor, which keeps a
+	// turn running through a control-plane outage. No logout can reach it meanwhile. After that it holds each request
+	// for 30 seconds, and then refuses it.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=86400
+	OfflineGraceSeconds int32 `json:"offlineGraceSeconds,omitempty"`
+}
+
+// GitHubSurface says what a sandbox may do on GitHub.
+type GitHubSurface struct {
+	// providerRef names a CredentialProvider of type GitHubApp.
+	// +required
+	ProviderRef Reference `json:"providerRef"`
+
+	// access narrows the actor's token. Without it, the token reaches all that both the actor and the App can. Each
+	// owner gets a token of its own: the request's path picks one, and the first is the default.
+	// +optional
+	Access GitHubAccessList `json:"access,omitempty"`
+
+	// botAccess lets the App's bot stand in for an actor who has not connected GitHub, or whose grant was revoked. It is
+	// off by default, since the bot may reach more than the speaker can.
+	// +optional
+	BotAccess GitHubAccessList `json:"botAccess,omitempty"`
+}
+
+// GitHubAccessList has one entry for each owner.
+//
+// +listType=atomic
+// +kubebuilder:validation:MinItems=1
+// +kubebuilder:validation:MaxItems=8
+// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.owner.lowerAscii() == b.owner.lowerAscii()))",message="each owner may appear only once"
+type GitHubAccessList []GitHubAccess
+
+// GitHubAccess is what a token may reach of one owner.
+type GitHubAccess struct {
+	// owner is a user or organization that has installed the App.
+	// +required
+	// +kubebuilder:validation:MaxLength=39
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][A-Za-z0-9_-]*$`
+	Owner string `json:"owner"`
+
+	// repositories are names without the owner, as in "app". Without them, all of the installation's.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=500
+	// +kubebuilder:validation:items:MaxLength=100
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9._-]+$`
+	Repositories []string `json:"repositories,omitempty"`
+
+	// permissions uses GitHub's names, as in {contents: write, pull_requests: write}. Without them, all of the
+	// installation's.
+	// +optional
+	// +kubebuilder:validation:MinProperties=1
+	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="self.all(name, name.matches('^[a-z_]{1,64}$'))",message="permission names are in lower case with underscores, as in pull_requests"
+	Permissions map[string]PermissionLevel `json:"permissions,omitempty"`
+}
+
+// PermissionLevel is the level of one GitHub permission.
+//
+// +kubebuilder:validation:Enum=read;write;admin
+type PermissionLevel string
+
+// MCPServer is a remote MCP server that speaks streamable HTTP.
+type MCPServer struct {
+	// name is what the agent and the status call the server.
+	// +required
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][A-Za-z0-9_-]*$`
+	Name string `json:"name"`
+
+	// url is the server's MCP endpoint. The token is sent to this address and no other.
+	// +required
+	URL HTTPSURL `json:"url"`
+
+	// providerRef names a CredentialProvider of type OAuth.
+	// +required
+	ProviderRef Reference `json:"providerRef"`
+
+	// scopes are asked for in this server's token. A stored grant has one token for all of its provider's servers, with
+	// the scopes that the person authorised.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=32
+	Scopes []Scope `json:"scopes,omitempty"`
+
+	// headers are set on every request, over the agent's. They are not secret.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=16
+	Headers []Header `json:"headers,omitempty"`
+}
+
+// Header is an HTTP header.
+type Header struct {
+	// name is the header's name.
+	// +required
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9_-]+$`
+	// +kubebuilder:validation:XValidation:rule="!self.matches('(?i)^(authorization|cookie|host|connection|upgrade|te|trailer|transfer-encoding|accept|accept-encoding|last-event-id|(content|mcp|proxy)-.*)$')",message="is a header that the sidecar or the protocol sets"
+	Name string `json:"name"`
+
+	// value is the header's value, in printable ASCII.
+	// +required
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^[ -~]*$`
+	Value string `json:"value"`
+}
+
+// SandboxIdentityProfileStatus says whether a profile works.
+type SandboxIdentityProfileStatus struct {
+	// conditions has Ready: the selector is valid, each provider is Ready and of the right type, and the App is installed
+	// on each owner.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=8
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// SandboxIdentityProfileList is a list of SandboxIdentityProfile.
+//
+// +kubebuilder:object:root=true
+type SandboxIdentityProfileList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []SandboxIdentityProfile `json:"items"`
+}

@@ -1,0 +1,32 @@
+package v1alpha1
+
+// Actor is a person's id, such as a chat user id or an e-mail address. It is opaque and case-sensitive, and is never
+// looked up as a GitHub login.
+//
+// +kubebuilder:validation:MaxLength=253
+// +kubebuilder:validation:XValidation:rule=`!self.matches('^\\s|\\s$|\\p{Cc}')`,message="must not start or end with white space, or hold a control character such as a line break"
+type Actor string
+
+// HTTPSURL is an absolute https:// address.
+//
+// +kubebuilder:validation:MaxLength=2048
+// +kubebuilder:validation:XValidation:rule=`self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') && isURL(self)`,message="must be an https:// URL with no user, password, fragment or white space"
+type HTTPSURL string
+
+// Scope is an OAuth scope.
+//
+// +kubebuilder:validation:MaxLength=256
+// +kubebuilder:validation:Pattern=`^[!#-\[\]-~]+$`
+type Scope string
+
+// Reference names another object.
+//
+// +structType=atomic
+type Reference struct {
+	// name is the object's name.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name"`
+}

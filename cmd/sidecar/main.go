@@ -1,0 +1,46 @@
+// Command sidecar holds the speaker's tokens in a sandbox's pod, and adds them to the agent's requests.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar"
+)
+
+func main() {
+	if command().Execute() != nil {
+		os.Exit(1)
+	}
+}
+
+func command() *cobra.Command {
+	options := sidecar.Options{
+		ManagerCA: []byte(os.Getenv(podspec.ManagerCAVariable)),
+		ExtraCA:   []byte(os.Getenv(podspec.ExtraCAVariable)),
+		Log:       slog.New(slog.NewJSONHandler(os.Stdout, nil)),
+	}
+	root := &cobra.Command{
+		Use:          "sidecar",
+		Short:        "Add the speaker's tokens to the agent's git, gh and MCP requests",
+		Args:         cobra.NoArgs,
+		SilenceUsage: true,
+		RunE: func(*cobra.Command, []string) error {
+			ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			return sidecar.Run(ctx, options)
+		},
+	}
+	root.PersistentFlags().StringVar(&options.Layout.Dir, "dir", podspec.InPod.Dir, "the identity folder, shared with the agent")
+	root.PersistentFlags().IntVar(&options.Layout.Port, "port", podspec.InPod.Port, "the loopback port for the agent")
+	root.Flags().StringVar(&options.Manager, "manager", "", "the host and port of the manager's link")
+	root.Flags().StringVar(&options.TokenFile, "token-file", podspec.TokenFile, "the pod's ServiceAccount token for the link")
+	cobra.CheckErr(root.MarkFlagRequired("manager"))
+	return root
+}

@@ -1,0 +1,105 @@
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandbox-identity-manager
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - credentialproviders
+  - sandboxidentityprofiles
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - credentialproviders/status
+  - sandboxidentities/status
+  - sandboxidentityprofiles/status
+  verbs:
+  - update
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - sandboxidentities
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: sandbox-identity-manager
+  namespace: sandbox-identity-system
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+  - get
+  - update
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - actorconnections
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - actorconnections/status
+  verbs:
+  - update

@@ -1,0 +1,110 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/tokens"
+	"github.com/sandbox-identity/sandbox-identity/surfaces"
+)
+
+// offer is what can be had for one surface right now.
+type offer struct {
+	tokens.Answer
+	provider string
+	key      binding.Fingerprint
+	// standsInFor says why the answer is the bot's, or is nil.
+	standsInFor *binding.Failure
+}
+
+// offers has an offer for each surface of the profile, the MCP servers in the profile's order.
+type offers struct {
+	site   binding.Site
+	github offer
+	mcp    []offer
+}
+
+func refusal(provider string, failure *binding.Failure) offer {
+	return offer{provider: provider, Answer: tokens.Answer{Failure: failure}}
+}
+
+func (r *sandboxReconciler) offersFor(s *sandbox) offers {
+	var all offers
+	if s.profile == nil {
+		return all
+	}
+	if surface := s.profile.Spec.GitHub; surface != nil {
+		provider := s.providers[surface.ProviderRef.Name].ofType(v1alpha1.ProviderGitHubApp)
+		if provider.CredentialProvider != nil {
+			all.site = r.GitHub.Site(provider.Provider)
+		}
+		all.github = r.githubOffer(s, surface, provider)
+	}
+	for _, server := range s.profile.Spec.MCPServers {
+		all.mcp = append(all.mcp, r.mcpOffer(s, server))
+	}
+	return all
+}
+
+func (r *sandboxReconciler) githubOffer(s *sandbox, surface *v1alpha1.GitHubSurface, provider foundProvider) offer {
+	name := surface.ProviderRef.Name
+	if failure := cmp.Or(s.barred, provider.failure); failure != nil {
+		return refusal(name, failure)
+	}
+	own := r.fromGrant(s, name, func(connection surfaces.Connection) surfaces.Source {
+		return r.GitHub.User(provider.Provider, connection, surface.Access)
+	})
+	if len(surface.BotAccess) == 0 || !needsConnecting(own.Failure) {
+		return own
+	}
+	bot := r.ask(s, name, r.GitHub.Bot(provider.Provider, surface.BotAccess))
+	bot.standsInFor, bot.AskAgainAt = own.Failure, binding.Earliest(bot.AskAgainAt, own.AskAgainAt)
+	return bot
+}
+
+// needsConnecting reports whether the person has no grant. Only then may the bot stand in: never after a passing error.
+func needsConnecting(failure *binding.Failure) bool {
+	return failure != nil && (failure.Reason == binding.NotConnected || failure.Reason == binding.GrantRevoked)
+}
+
+func (r *sandboxReconciler) mcpOffer(s *sandbox, server v1alpha1.MCPServer) offer {
+	name := server.ProviderRef.Name
+	provider := s.providers[name].ofType(v1alpha1.ProviderOAuth)
+	if failure := cmp.Or(s.barred, provider.failure); failure != nil {
+		return refusal(name, failure)
+	}
+	if failure := r.MCP.Serves(provider.Provider, server); failure != nil {
+		return refusal(name, failure)
+	}
+	if !provider.NeedsConnection() {
+		return r.ask(s, name, r.MCP.Asserted(provider.Provider, s.identity.Spec.Actor, server))
+	}
+	return r.fromGrant(s, name, func(connection surfaces.Connection) surfaces.Source {
+		return r.MCP.Stored(provider.Provider, connection)
+	})
+}
+
+func (r *sandboxReconciler) fromGrant(s *sandbox, provider string, source func(surfaces.Connection) surfaces.Source) offer {
+	connection := s.connections[provider]
+	if connection.failure != nil {
+		return refusal(provider, connection.failure)
+	}
+	return r.ask(s, provider, source(connection.Connection))
+}
+
+func (r *sandboxReconciler) ask(s *sandbox, provider string, source surfaces.Source) offer {
+	request := tokens.Request{
+		Key: source.Key, Revision: source.Revision, Fixed: source.Fixed, MaxAge: seconds(s.profile.Spec.MaxTokenAgeSeconds),
+		Mint: func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (binding.Credential, error) {
+			credential, err := source.Mint(ctx, maxAge, rejected)
+			if err != nil && binding.FailureOf(err).Reason == binding.ProviderMisconfigured {
+				r.doubtProvider(provider)
+			}
+			return credential, err
+		},
+	}
+	return offer{Answer: r.Tokens.Get(request, s.key), provider: provider, key: source.Key}
+}

@@ -1,0 +1,33 @@
+package binding
+
+// Pod names a sandbox's pod. Only the UID tells a pod from its replacement.
+type Pod struct {
+	Namespace string
+	Name      string
+	UID       string
+}
+
+// Delivery is how far a binding has got.
+type Delivery int
+
+// The stages of a delivery.
+const (
+	// Unlinked means that the pod's sidecar has no link.
+	Unlinked Delivery = iota
+	// Sent means that the sidecar has not answered yet.
+	Sent
+	// Refused means that the sidecar could not apply the binding. It is sent again.
+	Refused
+	// Acknowledged means that the sidecar holds the binding.
+	Acknowledged
+)
+
+// Receipt is what is known of a pushed binding.
+type Receipt struct {
+	Delivery Delivery
+	// Error is the sidecar's reason for a refusal.
+	Error string
+	// Kept holds the credentials that the sidecar kept in place of pushed ones (see Binding.Keeping), without their
+	// secrets.
+	Kept map[SurfaceID]Credential
+}

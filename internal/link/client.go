@@ -1,0 +1,178 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/link/linkpb"
+)
+
+const (
+	// Only the leader listens, so behind a Service a dial often reaches the wrong replica. The first retries are quick.
+	firstRedial = 50 * time.Millisecond
+	lastRedial  = time.Second
+	// dialTimeout gives up on an address that swallows packets, such as that of a leader whose node is gone.
+	dialTimeout = 3 * time.Second
+	// maxPushBytes has room for the largest profile with long tokens.
+	maxPushBytes = 4 << 20
+)
+
+// Holder is what a Client delivers to.
+type Holder interface {
+	// Hold applies a binding, and returns what is now held.
+	Hold(binding.Binding) (binding.Binding, error)
+	// Unlink says that the link is down.
+	Unlink()
+}
+
+// ClientOptions say how to reach the manager.
+type ClientOptions struct {
+	// Address is the manager's host and port.
+	Address string
+	// Roots holds the manager's certificate authority.
+	Roots *x509.CertPool
+	// Token returns the pod's ServiceAccount token. It is called at each dial, since the kubelet rotates the token.
+	Token func() (binding.Token, error)
+	Log   *slog.Logger
+}
+
+// Client is a sidecar's end of the link.
+type Client struct {
+	options  ClientOptions
+	rejected chan binding.Fingerprint
+
+	// objectUID and generation are the newest applied. Only Run uses them.
+	objectUID  string
+	generation int64
+}
+
+// NewClient returns a client that has not dialled yet.
+func NewClient(options ClientOptions) *Client {
+	return &Client{options: options, rejected: make(chan binding.Fingerprint, 16)}
+}
+
+// Reject tells the manager that a server refused a token. It never waits: a lost report is repeated at the next 401.
+func (c *Client) Reject(token binding.Fingerprint) {
+	select {
+	case c.rejected <- token:
+	default:
+	}
+}
+
+// Run keeps the link open until ctx ends.
+func (c *Client) Run(ctx context.Context, holder Holder) {
+	pause, loggedAt := firstRedial, time.Time{}
+	for {
+		wasUp, err := c.link(ctx, holder)
+		holder.Unlink()
+		if ctx.Err() != nil {
+			return
+		}
+		if wasUp {
+			pause = firstRedial
+		}
+		if wasUp || time.Since(loggedAt) > 10*time.Second {
+			c.options.Log.Warn("no link to the manager; dialling again", "address", c.options.Address, "error", err)
+			loggedAt = time.Now()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause/2 + rand.N(pause/2)): //nolint:gosec // Jitter.
+		}
+		pause = min(2*pause, lastRedial)
+	}
+}
+
+// link serves one stream, and reports whether a binding came over it.
+func (c *Client) link(ctx context.Context, holder Holder) (wasUp bool, err error) {
+	token, err := c.options.Token()
+	if err != nil {
+		return false, fmt.Errorf("reading the ServiceAccount token: %w", err)
+	}
+	conn, err := grpc.NewClient("passthrough:///"+c.options.Address,
+		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: c.options.Roots, ServerName: ServerName, MinVersion: tls.VersionTLS13})),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: dialTimeout}),
+		grpc.WithStaticStreamWindowSize(maxPushBytes),
+		grpc.WithStaticConnWindowSize(maxPushBytes),
+		grpc.WithNoProxy(),
+	)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = conn.Close() }()
+	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, authorizationKey, token.Reveal()))
+	defer cancel()
+	wire, err := linkpb.NewLinkClient(conn).Open(ctx, grpc.MaxCallRecvMsgSize(maxPushBytes))
+	if err != nil {
+		return false, err
+	}
+
+	// A failed send ends the stream, and Recv then returns the cause.
+	var sending sync.Mutex
+	send := func(report *linkpb.Report) {
+		sending.Lock()
+		defer sending.Unlock()
+		_ = wire.Send(report)
+	}
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case token := <-c.rejected:
+				send(&linkpb.Report{Report: &linkpb.Report_Rejected{Rejected: string(token)}})
+			}
+		}
+	}()
+	for ; ; wasUp = true {
+		push, err := wire.Recv()
+		if errors.Is(err, io.EOF) {
+			err = errors.New("the manager closed the link")
+		}
+		if err != nil {
+			return wasUp, err
+		}
+		send(&linkpb.Report{Report: &linkpb.Report_Acknowledgement{Acknowledgement: c.apply(push, holder)}})
+		if !wasUp {
+			c.options.Log.Info("linked to the manager", "address", c.options.Address)
+		}
+	}
+}
+
+func (c *Client) apply(push *linkpb.Push, holder Holder) *linkpb.Acknowledgement {
+	acknowledgement := &linkpb.Acknowledgement{Number: push.GetNumber()}
+	pushed := decodePush(push, time.Now())
+	if pushed.ObjectUID != "" {
+		if pushed.ObjectUID == c.objectUID && pushed.Generation < c.generation {
+			acknowledgement.Error = fmt.Sprintf("generation %d is older than the one held, %d", pushed.Generation, c.generation)
+			// A manager that is behind, as after a restore of etcd, cannot vouch for the actor that is held.
+			holder.Unlink()
+			return acknowledgement
+		}
+		c.objectUID, c.generation = pushed.ObjectUID, pushed.Generation
+	}
+	held, err := holder.Hold(pushed)
+	if err != nil {
+		acknowledgement.Error = strings.ToValidUTF8(err.Error(), "?")
+		return acknowledgement
+	}
+	acknowledgement.Kept = encodeKept(pushed, held, time.Now())
+	return acknowledgement
+}

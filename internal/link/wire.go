@@ -1,0 +1,120 @@
+package link
+
+import (
+	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/link/linkpb"
+)
+
+func encodePush(number uint64, b binding.Binding, now time.Time) *linkpb.Push {
+	push := &linkpb.Push{
+		Number: number, ObjectUid: b.ObjectUID, Generation: b.Generation, Actor: b.Actor, Turn: b.Turn,
+		OfflineGraceMs: b.OfflineGrace.Milliseconds(),
+	}
+	if b.Withheld != nil {
+		push.Withheld = &linkpb.Failure{Reason: string(b.Withheld.Reason), Message: b.Withheld.Message}
+	}
+	if b.GitHub != nil {
+		site := b.GitHub.Site
+		push.Github = &linkpb.GitHub{
+			Web: site.Web, Api: site.API, Graphql: site.GraphQL, Uploads: site.Uploads,
+			Credential: encodeCredential(b.GitHub.Credential, now),
+		}
+	}
+	for _, server := range b.MCP {
+		encoded := &linkpb.MCPServer{Name: server.Name, Url: server.URL, Credential: encodeCredential(server.Credential, now)}
+		for _, header := range server.Headers {
+			encoded.Headers = append(encoded.Headers, &linkpb.Header{Name: header.Name, Value: header.Value})
+		}
+		push.Mcp = append(push.Mcp, encoded)
+	}
+	return push
+}
+
+func decodePush(push *linkpb.Push, now time.Time) binding.Binding {
+	b := binding.Binding{
+		ObjectUID: push.GetObjectUid(), Generation: push.GetGeneration(), Actor: push.GetActor(), Turn: push.GetTurn(),
+		OfflineGrace: milliseconds(push.GetOfflineGraceMs()),
+	}
+	if withheld := push.GetWithheld(); withheld != nil {
+		b.Withheld = &binding.Failure{Reason: binding.Reason(withheld.GetReason()), Message: withheld.GetMessage()}
+	}
+	if github := push.GetGithub(); github != nil {
+		b.GitHub = &binding.GitHub{
+			Site:       binding.Site{Web: github.GetWeb(), API: github.GetApi(), GraphQL: github.GetGraphql(), Uploads: github.GetUploads()},
+			Credential: decodeCredential(github.GetCredential(), now),
+		}
+	}
+	for _, server := range push.GetMcp() {
+		decoded := binding.MCPServer{Name: server.GetName(), URL: server.GetUrl(), Credential: decodeCredential(server.GetCredential(), now)}
+		for _, header := range server.GetHeaders() {
+			decoded.Headers = append(decoded.Headers, binding.Header{Name: header.GetName(), Value: header.GetValue()})
+		}
+		b.MCP = append(b.MCP, decoded)
+	}
+	return b
+}
+
+func encodeCredential(c binding.Credential, now time.Time) *linkpb.Credential {
+	encoded := &linkpb.Credential{
+		State: string(c.State), Reason: string(c.Reason), Message: c.Message, Key: string(c.Key),
+		Login: c.Account.Login, Name: c.Account.Name, Email: c.Account.Email,
+	}
+	for _, token := range c.Tokens {
+		wire := &linkpb.AccessToken{Owner: token.Owner, Token: token.Token.Reveal(), AgeMs: now.Sub(token.IssuedAt).Milliseconds()}
+		if !token.ExpiresAt.IsZero() {
+			wire.RemainingMs = new(token.ExpiresAt.Sub(now).Milliseconds())
+		}
+		encoded.Tokens = append(encoded.Tokens, wire)
+	}
+	return encoded
+}
+
+func decodeCredential(c *linkpb.Credential, now time.Time) binding.Credential {
+	decoded := binding.Credential{
+		State: binding.State(c.GetState()), Reason: binding.Reason(c.GetReason()), Message: c.GetMessage(),
+		Key:     binding.Fingerprint(c.GetKey()),
+		Account: binding.Account{Login: c.GetLogin(), Name: c.GetName(), Email: c.GetEmail()},
+	}
+	for _, wire := range c.GetTokens() {
+		token := binding.AccessToken{
+			Owner: wire.GetOwner(), Token: binding.NewToken(wire.GetToken()), IssuedAt: now.Add(-milliseconds(wire.GetAgeMs())),
+		}
+		if wire.RemainingMs != nil {
+			token.ExpiresAt = now.Add(milliseconds(wire.GetRemainingMs()))
+		}
+		decoded.Tokens = append(decoded.Tokens, token)
+	}
+	return decoded
+}
+
+// encodeKept describes, without their secrets, the credentials that are held although the push had none.
+func encodeKept(pushed, held binding.Binding, now time.Time) map[string]*linkpb.Credential {
+	kept, offered := map[string]*linkpb.Credential{}, pushed.Credentials()
+	for id, credential := range held.Surfaces() {
+		if len(credential.Tokens) > 0 && len(offered[id].Tokens) == 0 {
+			encoded := encodeCredential(*credential, now)
+			for _, token := range encoded.GetTokens() {
+				token.Token = ""
+			}
+			kept[string(id)] = encoded
+		}
+	}
+	return kept
+}
+
+func decodeKept(encoded map[string]*linkpb.Credential, now time.Time) map[binding.SurfaceID]binding.Credential {
+	kept := make(map[binding.SurfaceID]binding.Credential, len(encoded))
+	for id, wire := range encoded {
+		credential := decodeCredential(wire, now)
+		// Tokens are minted with whole seconds. Rounding undoes the time on the wire, so the status does not move.
+		for i, token := range credential.Tokens {
+			credential.Tokens[i].IssuedAt, credential.Tokens[i].ExpiresAt = token.IssuedAt.Round(time.Second), token.ExpiresAt.Round(time.Second)
+		}
+		kept[binding.SurfaceID(id)] = credential
+	}
+	return kept
+}
+
+func milliseconds(count int64) time.Duration { return time.Duration(count) * time.Millisecond }

@@ -1,0 +1,101 @@
+package oauth
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+const (
+	maxKeys = 8
+	// An assertion is backdated, since some servers allow no clock skew. Keycloak accepts five minutes in all.
+	assertionBackdating = 30 * time.Second
+	assertionLife       = 2 * time.Minute
+)
+
+// Keys sign JWTs with the first key. The others are only published, so that a server can learn a key before its use.
+type Keys struct{ keys []jose.JSONWebKey }
+
+// ParseKeys reads RSA and P-256 private keys from PEM, in PKCS#1, PKCS#8 or SEC 1.
+func ParseKeys(text binding.Token) (*Keys, error) {
+	parsed := &Keys{}
+	for block, rest := pem.Decode([]byte(text.Reveal())); block != nil; block, rest = pem.Decode(rest) {
+		if !strings.HasSuffix(block.Type, "PRIVATE KEY") {
+			continue
+		}
+		key, err := parseKey(block)
+		if err != nil {
+			return nil, err
+		}
+		parsed.keys = append(parsed.keys, key)
+	}
+	if len(parsed.keys) == 0 {
+		return nil, errors.New("it holds no private key in PEM: it needs the BEGIN and END lines, and real line breaks")
+	}
+	if len(parsed.keys) > maxKeys {
+		return nil, fmt.Errorf("it holds more than %d keys", maxKeys)
+	}
+	return parsed, nil
+}
+
+func parseKey(block *pem.Block) (jose.JSONWebKey, error) {
+	private, err := keyutil.ParsePrivateKeyPEM(pem.EncodeToMemory(block))
+	if err != nil {
+		return jose.JSONWebKey{}, fmt.Errorf("its %s is damaged, encrypted, or not PKCS#1, PKCS#8 or SEC 1", block.Type)
+	}
+	key := jose.JSONWebKey{Key: private, Use: "sig"}
+	if _, ok := private.(*rsa.PrivateKey); ok {
+		key.Algorithm = string(jose.RS256)
+	} else if curved, ok := private.(*ecdsa.PrivateKey); ok && curved.Curve == elliptic.P256() {
+		key.Algorithm = string(jose.ES256)
+	} else {
+		return jose.JSONWebKey{}, errors.New("its key is neither RSA nor P-256")
+	}
+	thumbprint, err := key.Thumbprint(crypto.SHA256)
+	key.KeyID = base64.RawURLEncoding.EncodeToString(thumbprint)
+	return key, err
+}
+
+// JWKS returns the public keys as a JSON Web Key Set.
+func (k *Keys) JWKS() (string, error) {
+	var set jose.JSONWebKeySet
+	for _, key := range k.keys {
+		set.Keys = append(set.Keys, key.Public())
+	}
+	document, err := json.Marshal(set)
+	return string(document), err
+}
+
+// Sign returns a JWT with the claims.
+func (k *Keys) Sign(claims jwt.Claims) (binding.Token, error) {
+	key := jose.SigningKey{Algorithm: jose.SignatureAlgorithm(k.keys[0].Algorithm), Key: k.keys[0]}
+	signer, err := jose.NewSigner(key, (&jose.SignerOptions{}).WithType("JWT"))
+	if err != nil {
+		return binding.Token{}, err
+	}
+	signed, err := jwt.Signed(signer).Claims(claims).Serialize()
+	return binding.NewToken(signed), err
+}
+
+// Assert returns a single-use assertion that the subject is who the issuer speaks for.
+func (k *Keys) Assert(issuer, subject, audience string, now time.Time) (binding.Token, error) {
+	return k.Sign(jwt.Claims{
+		Issuer: issuer, Subject: subject, Audience: jwt.Audience{audience}, ID: rand.Text(),
+		IssuedAt: jwt.NewNumericDate(now.Add(-assertionBackdating)), Expiry: jwt.NewNumericDate(now.Add(assertionLife)),
+	})
+}

@@ -1,0 +1,94 @@
+// Package sidecar is the pod's side: it holds the binding that the manager pushes, and serves the agent's git, gh, REST and
+// MCP requests with it. It knows nothing of Kubernetes, and decides nothing about who is speaking.
+package sidecar
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/link"
+	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/githubproxy"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/identityfiles"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/mcpproxy"
+	"github.com/sandbox-identity/sandbox-identity/internal/trust"
+)
+
+// Options configure a sidecar.
+type Options struct {
+	Layout podspec.Layout
+	// Manager is the link's host and port.
+	Manager string
+	// TokenFile holds the pod's ServiceAccount token.
+	TokenFile string
+	// ManagerCA and ExtraCA are PEM. ExtraCA may be empty.
+	ManagerCA, ExtraCA []byte
+	Log                *slog.Logger
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, options Options) error {
+	managerRoots := x509.NewCertPool()
+	if !managerRoots.AppendCertsFromPEM(options.ManagerCA) {
+		return fmt.Errorf("%s holds no PEM certificate", podspec.ManagerCAVariable)
+	}
+	roots, err := trust.Roots(options.ExtraCA)
+	if err != nil {
+		return fmt.Errorf("%s: %w", podspec.ExtraCAVariable, err)
+	}
+	client := link.NewClient(link.ClientOptions{
+		Address: options.Manager, Roots: managerRoots, Log: options.Log,
+		Token: func() (binding.Token, error) {
+			token, err := os.ReadFile(options.TokenFile)
+			return binding.NewToken(binding.Typed(token)), err
+		},
+	})
+	held := holder{Gate: gate.New(gate.Options{Roots: roots, Rejected: client.Reject}), files: identityfiles.New(options.Layout)}
+	held.github = githubproxy.New(held.Gate, options.Log)
+
+	// An earlier sidecar's files name an actor who may no longer be speaking.
+	if err := held.files.Write(binding.Binding{}, nil); err != nil {
+		return err
+	}
+	loopback, socket, err := listen(ctx, options.Layout)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return serve(ctx, loopback, routes(held.github, mcpproxy.New(held.Gate, options.Log), options.Log), options.Log)
+	})
+	group.Go(func() error { return serve(ctx, socket, held.github.GH(), options.Log) })
+	client.Run(ctx, held)
+	return group.Wait()
+}
+
+// holder applies each binding to the files and the gate.
+type holder struct {
+	*gate.Gate
+	github *githubproxy.Proxy
+	files  *identityfiles.Writer
+}
+
+// Hold writes the files first, since the gate releases a waiting git that then reads them. The gate follows the binding
+// even if they cannot be written, so that the previous actor is gone in any case.
+func (h holder) Hold(next binding.Binding) (binding.Binding, error) {
+	previous, _ := h.Held()
+	shown := next.Over(previous, time.Now())
+	var site binding.Site
+	if shown.GitHub != nil {
+		site = shown.GitHub.Site
+	}
+	authority, err := h.github.CA(site)
+	err = errors.Join(err, h.files.Write(shown, authority))
+	return h.Apply(next), err
+}

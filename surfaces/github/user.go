@@ -1,0 +1,173 @@
+package github
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/grants"
+	"github.com/sandbox-identity/sandbox-identity/surfaces"
+)
+
+const (
+	// accountLife is how long a person's login and name are taken to be unchanged.
+	accountLife   = 24 * time.Hour
+	settlingPause = 500 * time.Millisecond
+)
+
+// errRefused says that GitHub does not know a token.
+var errRefused = errors.New("GitHub refuses the token")
+
+// User implements surfaces.GitHub.
+func (s *Surface) User(provider surfaces.Provider, connection surfaces.Connection, access v1alpha1.GitHubAccessList) surfaces.Source {
+	source := surfaces.Source{Key: connection.Key(provider, accessKey(access))}
+	if len(access) == 0 {
+		// A refresh ends the grant's old access token in every sandbox. A narrowed token outlives it.
+		source.Revision, source.Fixed = provider.Revision(connection.GrantRevision), !connection.Refreshable
+	} else {
+		source.Revision = provider.Revision("")
+	}
+	source.Mint = func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (credential binding.Credential, err error) {
+		err = s.withGrant(ctx, provider, connection, maxAge, rejected, func(app *app, grant grants.Grant) (err error) {
+			credential = binding.Credential{Tokens: []binding.AccessToken{grant.Access}}
+			if len(access) > 0 {
+				credential, err = perOwner(access, func(entry v1alpha1.GitHubAccess) (binding.AccessToken, error) {
+					return app.scopedToken(ctx, grant.Access.Token, entry)
+				})
+			}
+			credential.State, credential.Account = binding.User, author(provider, grant.Account())
+			return err
+		})
+		return credential, err
+	}
+	return source
+}
+
+// Identify implements surfaces.Service.
+func (s *Surface) Identify(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection) error {
+	return s.withGrant(ctx, provider, connection, grants.AnyAge, binding.Token{}, func(*app, grants.Grant) error { return nil })
+}
+
+// withGrant calls use with a grant that is fresh, and known to be the expected account's. If GitHub refuses its token, it
+// finds out whether the grant is dead: by a refresh, or by persisting where there can be none.
+func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection,
+	maxAge time.Duration, rejected binding.Token, use func(*app, grants.Grant) error,
+) error {
+	app, err := s.appOf(provider)
+	if err != nil {
+		return err
+	}
+	want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
+	for {
+		grant, err := s.grants.Fresh(ctx, want, app.oauth.Refresh)
+		if err != nil {
+			return err
+		}
+		token := grant.Access
+		if !grant.Refreshable() && !grant.Refused() {
+			token.IssuedAt = time.Now() // An admin may have written it this moment.
+		}
+		err = whileSettling(ctx, token, func() (err error) {
+			if grant, err = s.identified(ctx, app, grant, token.Token == want.Rejected); err != nil {
+				return err
+			}
+			if mismatch := grant.Mismatch(connection.Spec.ExpectedAccount); mismatch != nil {
+				return mismatch
+			}
+			return use(app, grant)
+		})
+		switch {
+		case !errors.Is(err, errRefused):
+			return err
+		case !grant.Refreshable():
+			return s.refused(ctx, app, grant)
+		case want.Rejected == token.Token:
+			return fmt.Errorf("%w of the grant %s, which was refreshed for that reason just now", err, grant.Name)
+		}
+		want.Rejected = token.Token
+	}
+}
+
+// identified returns the grant with its account, asking GitHub if that is unknown or old, or if the token is in doubt.
+func (s *Surface) identified(ctx context.Context, app *app, grant grants.Grant, doubted bool) (grants.Grant, error) {
+	known := grant.Account()
+	doubted = doubted || grant.Refused() || known.Login == ""
+	if !doubted && time.Since(known.CheckedAt) < accountLife {
+		return grant, nil
+	}
+	account, err := app.account(ctx, grant.Access.Token, "")
+	if err != nil {
+		if !doubted && !errors.Is(err, errRefused) {
+			return grant, nil // Yesterday's name is better than a logout.
+		}
+		return grant, err
+	}
+	return s.grants.Accept(ctx, grant, account)
+}
+
+// refused records that a token which cannot be refreshed is dead, unless the fault lies with the App.
+func (s *Surface) refused(ctx context.Context, app *app, grant grants.Grant) error {
+	_, err := app.account(ctx, grant.Access.Token, "")
+	if err == nil {
+		return app.Misconfigured("cannot narrow the token of the grant %s: check clientSecret, and that this App issued the token", grant.Name)
+	}
+	if !errors.Is(err, errRefused) {
+		return err
+	}
+	if grant, err = s.grants.Refuse(ctx, grant); err != nil {
+		return err
+	}
+	return grant.Unusable(time.Now())
+}
+
+// whileSettling repeats a call for as long as the token is refused, and so new that this means nothing.
+func whileSettling(ctx context.Context, token binding.AccessToken, call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, errRefused) || !token.Settling(time.Now()) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(settlingPause):
+		}
+	}
+}
+
+// account looks up a login, or with an empty one, whose the token is.
+func (a *app) account(ctx context.Context, token binding.Token, login string) (grants.Account, error) {
+	user, _, err := a.client(token).Users.Get(ctx, url.PathEscape(login))
+	switch err = a.explain(err, token); {
+	case statusOf(err) == http.StatusUnauthorized:
+		return grants.Account{}, errRefused
+	case statusOf(err) == http.StatusForbidden:
+		return grants.Account{}, binding.Failf(binding.AccessRefused, "the token's account cannot be read (%v)", err)
+	case err != nil:
+		return grants.Account{}, err
+	case user.GetLogin() == "" || len(user.GetLogin()) > 128:
+		return grants.Account{}, errors.New("GitHub named no account for the token")
+	}
+	return grants.Account{
+		ID: user.GetID(), Login: user.GetLogin(), Name: fmt.Sprintf("%.255s", user.GetName()),
+		CheckedAt: time.Now().UTC().Truncate(time.Second),
+	}, nil
+}
+
+// scopedToken narrows a person's token. go-github v62 has no call for it.
+func (a *app) scopedToken(ctx context.Context, parent binding.Token, access v1alpha1.GitHubAccess) (binding.AccessToken, error) {
+	token, err := requestToken(ctx, a.client(binding.Token{}), "applications/"+a.oauth.ID+"/token/scoped",
+		narrowing{Parent: parent.Reveal(), Target: access.Owner, Repositories: access.Repositories, Permissions: access.Permissions},
+		func(request *http.Request) { request.SetBasicAuth(a.oauth.ID, a.oauth.Secret.Reveal()) })
+	switch err = a.explain(err, parent); statusOf(err) {
+	case http.StatusNotFound:
+		return token, errRefused
+	case http.StatusUnauthorized:
+		return token, a.oauth.NotAccepted(err.Error())
+	}
+	return token, err
+}

@@ -1,0 +1,75 @@
+package surfaces
+
+import (
+	"fmt"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// Provider is a CredentialProvider with its Secret. Both may be a cache's own objects, so nobody changes them.
+type Provider struct {
+	*v1alpha1.CredentialProvider
+	// Secret is nil if the provider names none.
+	Secret *corev1.Secret
+}
+
+// Key names a credential of this provider, as its settings now stand.
+func (p Provider) Key(parts ...string) binding.Fingerprint {
+	return binding.FingerprintOf(append(parts, string(p.UID), strconv.FormatInt(p.Generation, 10))...)
+}
+
+// Revision names the provider's secrets, together with a grant's if there is one.
+func (p Provider) Revision(grant binding.Fingerprint) binding.Fingerprint {
+	if p.Secret == nil {
+		return grant
+	}
+	return binding.Fingerprint(p.Secret.ResourceVersion+"/") + grant
+}
+
+// Misconfigured returns the failure of a provider that an admin has to mend. The text follows the provider's name.
+func (p Provider) Misconfigured(format string, args ...any) *binding.Failure {
+	return binding.Failf(binding.ProviderMisconfigured, "the provider %s %s", p.Name, fmt.Sprintf(format, args...))
+}
+
+// BadKey returns the failure for a key of the Secret that cannot be used.
+func (p Provider) BadKey(key string, cause any) *binding.Failure {
+	return p.Misconfigured("cannot use the key %s of its Secret %s: %v", key, p.SecretName(), cause)
+}
+
+// ClientSecret is zero if there is none.
+func (p Provider) ClientSecret() (binding.Token, error) {
+	secret, err := binding.ParseToken(p.value(v1alpha1.ClientSecretKey))
+	if err != nil {
+		return binding.Token{}, p.BadKey(v1alpha1.ClientSecretKey, "it "+err.Error())
+	}
+	return secret, nil
+}
+
+// PrivateKey is PEM, or zero if there is none.
+func (p Provider) PrivateKey() binding.Token {
+	return binding.NewToken(binding.Typed(p.value(v1alpha1.PrivateKeyKey)))
+}
+
+func (p Provider) value(key string) []byte {
+	if p.Secret == nil {
+		return nil
+	}
+	return p.Secret.Data[key]
+}
+
+// Connection names one person's grant, as last seen. A mint reads the grant itself afresh.
+type Connection struct {
+	*v1alpha1.ActorConnection
+	// GrantID survives a refresh, and GrantRevision does not.
+	GrantID, GrantRevision binding.Fingerprint
+	Refreshable            bool
+}
+
+// Key names a credential that comes from this grant.
+func (c Connection) Key(provider Provider, access string) binding.Fingerprint {
+	return provider.Key("grant", string(c.Spec.Actor), c.Name, string(c.GrantID), c.Spec.ExpectedAccount, access)
+}
