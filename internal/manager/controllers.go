@@ -1,0 +1,69 @@
+package manager
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlmanager "sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/sandbox-identity/sandbox-identity/controllers"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/grants"
+	"github.com/sandbox-identity/sandbox-identity/internal/link"
+	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
+	"github.com/sandbox-identity/sandbox-identity/internal/tokens"
+	"github.com/sandbox-identity/sandbox-identity/internal/trust"
+	"github.com/sandbox-identity/sandbox-identity/surfaces/github"
+	"github.com/sandbox-identity/sandbox-identity/surfaces/mcp"
+)
+
+// addControllers has the controllers and the link start when this replica takes the lead.
+func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, authority *authority, options Options) error {
+	providers, err := providerClient(options.ExtraCAFile)
+	if err != nil {
+		return err
+	}
+	// The caches start with the lead, so that a new leader acts on a consistent list, and not on what it saw as a standby.
+	lead := func(ctx context.Context) error {
+		waker := &controllers.Waker{}
+		cache := tokens.New(ctx, waker.Wake)
+		hub := link.NewHub(link.HubOptions{
+			Authenticate: reviewer{live}.podOf,
+			Wake:         func(pod binding.Pod) { waker.Wake(client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}) },
+			Rejected:     cache.Reject,
+		})
+		if err := controllers.Setup(ctx, mgr, controllers.Options{
+			Namespace: options.Namespace, Sidecars: hub, Tokens: cache, Waker: waker,
+			GitHub: github.New(providers, store), MCP: mcp.New(providers, store),
+		}); err != nil {
+			return err
+		}
+		if !mgr.GetCache().WaitForCacheSync(ctx) {
+			return nil
+		}
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.LinkAddress)
+		if err != nil {
+			return fmt.Errorf("listening for sidecars: %w", err)
+		}
+		mgr.GetLogger().Info("listening for sidecars", "address", listener.Addr().String())
+		return hub.Serve(ctx, listener, authority.leaf)
+	}
+	return mgr.Add(ctrlmanager.RunnableFunc(lead))
+}
+
+func providerClient(extraCAFile string) (*http.Client, error) {
+	var extra []byte
+	if extraCAFile != "" {
+		var err error
+		if extra, err = os.ReadFile(extraCAFile); err != nil { //nolint:gosec // The admin names the file.
+			return nil, err
+		}
+	}
+	roots, err := trust.Roots(extra)
+	return oauth.NewHTTPClient(roots), err
+}

@@ -1,0 +1,127 @@
+// Command demo plays a conversation of three people with one agent, and checks who the outside services took it for.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/sandbox-identity/sandbox-identity/test/rig"
+)
+
+func main() { rig.RunSample(0, play) }
+
+// agent is what runs in the pod. It opens one MCP session, and is never told of a switch.
+type agent struct {
+	*rig.Sandbox
+	analytics *mcp.ClientSession
+	// kubeconfig is the dispatcher's.
+	kubeconfig string
+}
+
+// expectation is who each service must see. An empty mcp means logged out.
+type expectation struct{ mcp, github string }
+
+func play(ctx context.Context, sandbox *rig.Sandbox) (err error) {
+	a := &agent{Sandbox: sandbox}
+	if a.kubeconfig, err = sandbox.World.Kubeconfig(ctx, rig.DispatcherRole, sandbox.Pod.Namespace); err != nil {
+		return err
+	}
+	if a.analytics, err = sandbox.ConnectMCP(ctx, "analytics"); err != nil {
+		return err
+	}
+	fmt.Println("One agent runs in the pod sb-1, with one git clone, one MCP session and no token.")
+
+	alice := expectation{"alice", "alice-gh"}
+	for i, turn := range []struct {
+		title, actor string
+		want         expectation
+	}{
+		{"alice speaks", "alice", alice},
+		{"bob speaks", "bob", expectation{"bob", "bob-gh"}},
+		{"alice speaks again", "alice", alice},
+		{"carol speaks, who has connected nothing", "carol", expectation{"", sandbox.Tenant.GitHub.App().BotLogin}},
+	} {
+		fmt.Printf("\n%d. %s\n", i+1, turn.title)
+		if err := a.bind(ctx, turn.actor, fmt.Sprint("m", i+1)); err != nil {
+			return err
+		}
+		if err := a.work(ctx, turn.want); err != nil {
+			return err
+		}
+	}
+
+	fmt.Println("\n5. the pod is replaced: it starts as its creator alice, and knows nothing of carol")
+	if err := a.replace(ctx); err != nil {
+		return err
+	}
+	if err := a.work(ctx, alice); err != nil {
+		return err
+	}
+	fmt.Println("\nEvery call was made as the right person.")
+	return nil
+}
+
+// bind is all that a dispatcher does before it delivers a message.
+func (a *agent) bind(ctx context.Context, actor, turn string) error {
+	if err := a.show(ctx, "patch", "sbid", "sb-1", "--type", "merge", "-p", fmt.Sprintf(`{"spec":{"actor":%q,"turn":%q}}`, actor, turn)); err != nil {
+		return err
+	}
+	return a.show(ctx, "wait", "sbid", "sb-1", "--for", "jsonpath={.status.turn}="+turn)
+}
+
+// show runs kubectl as the dispatcher. Only the output of get is worth reading.
+func (a *agent) show(ctx context.Context, args ...string) error {
+	fmt.Println("   $ kubectl", shellescape.QuoteCommand(args))
+	output, err := rig.Output(a.World.KubectlWith(ctx, a.kubeconfig, args...))
+	if err == nil && args[0] == "get" {
+		fmt.Println("   " + strings.ReplaceAll(output, "\n", "\n   "))
+	}
+	return err
+}
+
+func (a *agent) replace(ctx context.Context) (err error) {
+	if err := errors.Join(a.World.Client.Delete(ctx, a.Pod), a.Close()); err != nil {
+		return err
+	}
+	if a.Sandbox, err = a.World.StartSandbox(ctx, a.Tenant, rig.SandboxOptions{Name: "sb-1", Creator: "alice"}); err != nil {
+		return err
+	}
+	if a.analytics, err = a.ConnectMCP(ctx, "analytics"); err != nil {
+		return err
+	}
+	return a.Clone(ctx)
+}
+
+// work calls the MCP server, commits and pushes, and checks each against what the service itself recorded.
+func (a *agent) work(ctx context.Context, want expectation) error {
+	if err := a.show(ctx, "get", "sbid"); err != nil {
+		return err
+	}
+	before := len(a.Tenant.Analytics.ToolCalls())
+	seen, refusal := rig.CallTool(ctx, a.analytics, "whoami", nil)
+	if refusal != nil {
+		fmt.Printf("   MCP server sees  nobody; the agent is told: %v\n", refusal)
+	} else {
+		fmt.Println("   MCP server sees ", seen)
+	}
+	reached := len(a.Tenant.Analytics.ToolCalls()) > before
+	if seen != want.mcp || want.mcp == "" && (reached || refusal == nil || !strings.Contains(refusal.Error(), "has not connected")) {
+		return fmt.Errorf("the MCP server should have seen %q", want.mcp)
+	}
+
+	push, err := a.CommitAndPush(ctx, "Work for the speaker")
+	if err != nil {
+		return err
+	}
+	fmt.Println("   commit is by    ", push.Author)
+	fmt.Println("   push is by      ", push.By)
+	if push.By != want.github || push.Author.Email != a.Tenant.GitHub.NoReplyEmail(want.github) || push.Committer != push.Author {
+		return fmt.Errorf("the commit and the push should have been by %s", want.github)
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+// Command playground runs the sample set-up until it is interrupted, for people to try by hand.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/google/renameio/v2"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
+	"github.com/sandbox-identity/sandbox-identity/test/rig"
+)
+
+const guide = `
+The playground is ready. In another terminal:
+
+  . bin/playground/env
+  kubectl get sbid
+  kubectl patch sbid sb-1 --type merge -p '{"spec":{"actor":"bob","turn":"m1"}}'
+  kubectl wait sbid sb-1 --for=jsonpath='{.status.turn}'=m1
+  bin/playground/agent gh api user --jq .login
+  bin/playground/agent sh -c 'git commit --allow-empty -m Hello && git push && git log -1'
+  bin/playground/agent sh -c 'cat $SANDBOX_IDENTITY_DIR/identity.json'
+
+alice and bob are connected, and carol is not. The MCP server with the tool whoami is at %s.
+The logs are bin/playground/manager.log and sidecar.log. Ctrl-C ends it all.
+`
+
+func main() {
+	// The port of a real pod keeps the addresses in the docs true, where it can be had.
+	port := podspec.InPod.Port
+	if !rig.PortIsFree(port) {
+		port = 0
+	}
+	rig.RunSample(port, serve)
+}
+
+func serve(ctx context.Context, sandbox *rig.Sandbox) (err error) {
+	world := sandbox.World
+	kubeconfig, err := world.Kubeconfig(ctx, "", sandbox.Pod.Namespace)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(world.Root, "bin", "playground")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+
+	agent := fmt.Sprintf("#!/bin/sh\n# Runs a command with exactly the agent's environment, in its clone of acme/app.\n"+
+		"[ $# -gt 0 ] || { echo \"usage: $0 COMMAND [ARGUMENT...]\" >&2; exit 2; }\ncd %s && exec env -i %s \"$@\"\n",
+		shellescape.Quote(sandbox.Workspace), shellescape.QuoteCommand(sandbox.Env()))
+	env := fmt.Sprintf("export KUBECONFIG=%s\nexport PATH=%s:%s:\"$PATH\"\n",
+		shellescape.Quote(kubeconfig), shellescape.Quote(world.Binaries), shellescape.Quote(world.Tools()))
+	if err := errors.Join(
+		renameio.Symlink(world.Manager.LogFile, filepath.Join(dir, "manager.log")),
+		renameio.Symlink(sandbox.Sidecar.LogFile, filepath.Join(dir, "sidecar.log")),
+		renameio.WriteFile(filepath.Join(dir, "agent"), []byte(agent), 0o755),
+		// This comes last, since it says that all is ready.
+		renameio.WriteFile(filepath.Join(dir, "env"), []byte(env), 0o644),
+	); err != nil {
+		return err
+	}
+	fmt.Printf(guide, sandbox.Layout.MCPURL("analytics"))
+	<-ctx.Done()
+	return nil
+}

@@ -1,0 +1,152 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/manager"
+	"github.com/sandbox-identity/sandbox-identity/test/standin/network"
+)
+
+// Options configure a World.
+type Options struct {
+	// Progress is told of the long steps. It may be nil.
+	Progress io.Writer
+	// Audit turns on World.AuditLog.
+	Audit bool
+	// Binaries is another World's, to save building them again.
+	Binaries string
+	// ManagerArgs are further flags for each manager.
+	ManagerArgs []string
+}
+
+// World is an API server with the shipped CRDs and roles, a private network, and a manager that runs under its own role.
+type World struct {
+	cleanups
+	// Root is the checkout. Dir has the logs and kubeconfigs, and goes with Close. Binaries has the product's commands.
+	Root, Dir, Binaries string
+	// Config and Client are the admin's.
+	Config  *rest.Config
+	Client  client.WithWatch
+	Network *network.Network
+	// Manager is the first manager.
+	Manager *Process
+	// LinkAddress is where whichever manager leads listens, as if behind a Service.
+	LinkAddress string
+
+	options         Options
+	adminKubeconfig string
+	managerCA       []byte
+}
+
+// Start returns a World whose manager is leading.
+func Start(ctx context.Context, options Options) (*World, error) {
+	ctrllog.SetLogger(logr.Discard())
+	w := &World{options: options, Binaries: options.Binaries, LinkAddress: loopback(FreePort())}
+	if err := w.start(ctx); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+func (w *World) start(ctx context.Context) (err error) {
+	if w.Root, err = Root(); err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(w.Tools(), "kube-apiserver")); err != nil {
+		return fmt.Errorf("run make tools first: %w", err)
+	}
+	if w.Dir, err = os.MkdirTemp("", "sandbox-identity-"); err != nil {
+		return err
+	}
+	w.add(func() error { return os.RemoveAll(w.Dir) })
+	if w.Binaries == "" {
+		w.say("building the manager and the sidecar")
+		w.Binaries = filepath.Join(w.Dir, "bin")
+		if err := build(ctx, w.Root, w.Binaries); err != nil {
+			return err
+		}
+	}
+
+	w.say("starting etcd, the API server and the manager")
+	if err := w.startCluster(ctx, w.options.Audit); err != nil {
+		return err
+	}
+	if w.Network, err = network.New(network.Options{}); err != nil {
+		return err
+	}
+	w.add(func() error { w.Network.Close(); return nil })
+	if err := os.WriteFile(w.NetworkCAFile(), w.Network.CAPEM(), 0o600); err != nil {
+		return err
+	}
+	if w.Manager, err = w.StartManager(ctx); err != nil {
+		return err
+	}
+	if err := w.AwaitLeader(ctx); err != nil {
+		return fmt.Errorf("%w\n%s", err, w.Manager.Log())
+	}
+	authority := &corev1.Secret{}
+	err = w.Client.Get(ctx, client.ObjectKey{Namespace: ManagerNamespace, Name: manager.AuthoritySecret}, authority)
+	w.managerCA = authority.Data[corev1.TLSCertKey]
+	return err
+}
+
+// StartManager starts one more replica, which stops with the World at the latest. All replicas share one log file.
+func (w *World) StartManager(ctx context.Context) (*Process, error) {
+	kubeconfig, err := w.Kubeconfig(ctx, ManagerRole, ManagerNamespace)
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"--link-address", w.LinkAddress, "--probe-address", "0", "--extra-ca-file", w.NetworkCAFile()}
+	command := exec.Command(filepath.Join(w.Binaries, "manager"), append(args, w.options.ManagerArgs...)...)
+	command.Env = []string{"KUBECONFIG=" + kubeconfig, "HTTPS_PROXY=" + w.Network.ProxyURL()}
+	process, err := StartProcess(command, filepath.Join(w.Dir, "manager.log"))
+	if err == nil {
+		w.add(process.Stop)
+	}
+	return process, err
+}
+
+// AwaitLeader waits until a manager listens for sidecars.
+func (w *World) AwaitLeader(ctx context.Context) error {
+	return Await(ctx, func() error {
+		conn, err := net.Dial("tcp", w.LinkAddress)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+}
+
+// ManagerCA is the PEM authority of the link.
+func (w *World) ManagerCA() []byte { return w.managerCA }
+
+// NetworkCAFile has the authority of the stand-ins' certificates.
+func (w *World) NetworkCAFile() string { return filepath.Join(w.Dir, "network-ca.pem") }
+
+// Tools is the folder that make tools fills.
+func (w *World) Tools() string { return filepath.Join(w.Root, "bin", "tools") }
+
+// Path is a PATH with the product's commands and the tools first.
+func (w *World) Path() string {
+	return strings.Join([]string{w.Binaries, w.Tools(), os.Getenv("PATH")}, string(os.PathListSeparator))
+}
+
+func (w *World) say(step string) {
+	if w.options.Progress != nil {
+		_, _ = fmt.Fprintln(w.options.Progress, "==>", step)
+	}
+}
