@@ -28,6 +28,8 @@ type Options struct {
 	LinkAddress, ProbeAddress, MetricsAddress string
 	// ExtraCAFile may name PEM authorities for providers.
 	ExtraCAFile string
+	// PublicURL is where people's browsers reach ConnectAddress, which serves the pages for connecting. It may be empty.
+	PublicURL, ConnectAddress string
 }
 
 // Run serves until ctx ends, or until it loses the lead. It returns once every refresh under way is stored.
