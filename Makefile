@@ -58,3 +58,5 @@ check-generated: ## Fail if a generated file or a go.mod is out of date
 lint: ## Run go vet and golangci-lint on all code
 	@hack/tools.sh golangci-lint
 	for module in . test; do (cd $$module && go vet ./... && golangci-lint run); done
+
+include $(wildcard hack/*.mk)
