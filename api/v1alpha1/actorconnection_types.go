@@ -4,7 +4,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // ActorConnection is one person's grant at one provider. It counts only in the manager's namespace. The grant is in the
 // Secret of the same name, of type sandboxidentity.dev/grant, with the keys accessToken, refreshToken and expiresAt.
-// Two connections for one actor and provider mean logged out.
+// Without one, the status has a link at which the person authorizes. Deleting a connection revokes its grant. Two
+// connections for one actor and provider mean logged out.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -16,6 +17,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Account",type=string,JSONPath=`.status.account`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Authorization",type=string,JSONPath=`.status.conditions[?(@.type=="Authorized")].reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type ActorConnection struct {
 	metav1.TypeMeta `json:",inline"`
@@ -43,11 +45,20 @@ type ActorConnectionSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed: the grant belongs to that provider"
 	ProviderRef Reference `json:"providerRef"`
 
-	// expectedAccount is the GitHub login that the grant must belong to, in any case. Another account's grant is not used.
+	// expectedAccount is the account that the grant must belong to: a GitHub login, in any case, or the subject or
+	// verified e-mail address that an OAuth server tells. Another account's grant is not used, nor is one whose account
+	// the provider does not tell.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^\P{Cc}*$`
 	ExpectedAccount string `json:"expectedAccount,omitempty"`
+
+	// attempt renews the connection: any new value, such as the time, starts a new authorization. A grant that works
+	// stays in use until the new one is stored.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^\P{Cc}*$`
+	Attempt string `json:"attempt,omitempty"`
 }
 
 // ActorConnectionStatus says whether a grant works.
@@ -57,12 +68,41 @@ type ActorConnectionStatus struct {
 	// +kubebuilder:validation:MaxLength=253
 	Account string `json:"account,omitempty"`
 
-	// conditions has Ready: there is a grant, and nothing is known against it.
+	// attempt is the spec.attempt that this status is about.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	Attempt string `json:"attempt,omitempty"`
+
+	// authorization is what to send to the person, and to nobody else: whoever completes it is connected as the actor.
+	// It is present only while it can be used.
+	// +optional
+	Authorization *Authorization `json:"authorization,omitempty"`
+
+	// conditions has Ready and Authorized. Ready says that there is a grant, and that nothing is known against it.
+	// Authorized says how the latest attempt stands: Unknown while it is open, True once its grant is stored, and False,
+	// with the cause as its reason, if it failed.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=8
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Authorization is a link at which a person connects their account. It works once.
+type Authorization struct {
+	// url is the page for the person to open.
+	// +required
+	// +kubebuilder:validation:MaxLength=4096
+	URL string `json:"url"`
+
+	// userCode is what the person types into that page, in GitHub's device flow.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	UserCode string `json:"userCode,omitempty"`
+
+	// expirationTime is when the link stops working.
+	// +required
+	ExpirationTime metav1.Time `json:"expirationTime"`
 }
 
 // ActorConnectionList is a list of ActorConnection.

@@ -118,6 +118,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.issuer) || has(self.resource)",fieldPath=".issuer",message="issuer or resource is required"
 // +kubebuilder:validation:XValidation:rule="self.grant != 'JWTBearer' || has(self.secretRef)",fieldPath=".secretRef",message="is required for JWTBearer: the Secret holds the privateKey that signs assertions"
 // +kubebuilder:validation:XValidation:rule="self.grant == 'JWTBearer' || !has(self.assertion)",fieldPath=".assertion",message="applies only if grant is JWTBearer"
+// +kubebuilder:validation:XValidation:rule="has(self.clientID) || !has(self.secretRef)",fieldPath=".clientID",message="is required with secretRef: the Secret belongs to a client that you registered"
 type OAuthProvider struct {
 	// issuer is the OAuth server's issuer identifier. Its metadata is read as RFC 8414 or OpenID Connect describes.
 	// +optional
@@ -132,8 +133,25 @@ type OAuthProvider struct {
 	// +optional
 	TokenURL HTTPSURL `json:"tokenURL,omitempty"`
 
-	// clientID is the manager's client ID at the server.
-	// +required
+	// authorizationURL is the authorization endpoint, in place of the discovered one.
+	// +optional
+	AuthorizationURL HTTPSURL `json:"authorizationURL,omitempty"`
+
+	// revocationURL is the revocation endpoint (RFC 7009), in place of the discovered one.
+	// +optional
+	RevocationURL HTTPSURL `json:"revocationURL,omitempty"`
+
+	// scopes are asked for when a person connects, together with those of the profiles' servers that use this provider.
+	// If there are none, the scopes that the resource names are asked for. Add openid for a server that tells the
+	// account only then.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=32
+	Scopes []Scope `json:"scopes,omitempty"`
+
+	// clientID is the manager's client ID at the server. Without it, the manager uses a client ID metadata document if the
+	// server supports that, and otherwise registers itself (RFC 7591).
+	// +optional
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:Pattern=`^[!-~]+$`
 	ClientID string `json:"clientID,omitempty"`

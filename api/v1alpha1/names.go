@@ -1,5 +1,14 @@
 package v1alpha1
 
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
 // What marks a pod.
 const (
 	// ProfileLabel opts a pod in. Its value names a SandboxIdentityProfile.
@@ -34,6 +43,8 @@ const (
 	ConditionGitHubBound = "GitHubBound"
 	// ConditionMCPBound says whether every MCP server sees the actor, and if not, why.
 	ConditionMCPBound = "MCPBound"
+	// ConditionAuthorized says how the latest attempt of an ActorConnection stands.
+	ConditionAuthorized = "Authorized"
 )
 
 // The reasons of a SandboxIdentity's conditions, besides those of its surfaces.
@@ -54,3 +65,47 @@ const (
 	ReasonAnswerLost = "AnswerLost"
 	ReasonVerified   = "Verified"
 )
+
+// The reasons of an ActorConnection's Authorized condition. While it is True the reason is ReasonConnected. It is also
+// False with ProviderUnavailable or Misconfigured while the provider keeps a link from being made, which the manager
+// keeps trying. Every other failure stands until spec.attempt changes.
+const (
+	// ReasonAwaitingAuthorization goes with Unknown: the link is open, or the person's answer is being stored.
+	ReasonAwaitingAuthorization = "AwaitingAuthorization"
+	// ReasonExpired says that nobody completed the link in time.
+	ReasonExpired = "Expired"
+	// ReasonDeclined says that the person, or the provider on their behalf, said no.
+	ReasonDeclined = "Declined"
+	// ReasonAccountMismatch says that the account is not spec.expectedAccount, or that the provider does not tell.
+	ReasonAccountMismatch = "AccountMismatch"
+	// ReasonAccountInUse says that the account is connected to another actor.
+	ReasonAccountInUse = "AccountInUse"
+	// ReasonNoPublicURL says that the provider must send a browser back, and that the manager has no --public-url.
+	ReasonNoPublicURL = "NoPublicURL"
+	// ReasonNotNeeded says that the provider uses JWTBearer, so that there is nothing to connect.
+	ReasonNotNeeded = "NotNeeded"
+	// ReasonExchangeFailed says that the person authorized, but that the provider then gave no grant.
+	ReasonExchangeFailed = "ExchangeFailed"
+)
+
+var words = regexp.MustCompile(`[a-z0-9]+`)
+
+// ConnectionName returns the name for the ActorConnection of an actor at a provider, as in carol.github. An id that a
+// name cannot spell gets a digest after two hyphens, which no spelled id has, so that no two pairs share a name.
+func ConnectionName(actor, provider string) string {
+	const maxSlug = 40
+	slug := strings.Join(words.FindAllString(strings.ToLower(actor), -1), "-")
+	if name := actor + "." + provider; slug == actor && len(validation.IsDNS1123Subdomain(name)) == 0 {
+		return name
+	}
+	if slug == "" {
+		slug = "actor"
+	}
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q%q", actor, provider))
+	name := fmt.Sprintf("%s--%x.%s", shorten(slug, maxSlug), digest[:10], provider)
+	return shorten(name, validation.DNS1123SubdomainMaxLength)
+}
+
+func shorten(name string, length int) string {
+	return strings.TrimRight(name[:min(len(name), length)], "-.")
+}

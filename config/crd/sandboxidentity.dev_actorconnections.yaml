@@ -34,6 +34,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Authorized")].reason
+      name: Authorization
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -43,7 +46,8 @@ spec:
         description: |-
           ActorConnection is one person's grant at one provider. It counts only in the manager's namespace. The grant is in the
           Secret of the same name, of type sandboxidentity.dev/grant, with the keys accessToken, refreshToken and expiresAt.
-          Two connections for one actor and provider mean logged out.
+          Without one, the status has a link at which the person authorizes. Deleting a connection revokes its grant. Two
+          connections for one actor and provider mean logged out.
         properties:
           apiVersion:
             description: |-
@@ -78,9 +82,18 @@ spec:
                 - message: must not start or end with white space, or hold a control
                     character such as a line break
                   rule: '!self.matches(''^\\s|\\s$|\\p{Cc}'')'
+              attempt:
+                description: |-
+                  attempt renews the connection: any new value, such as the time, starts a new authorization. A grant that works
+                  stays in use until the new one is stored.
+                maxLength: 128
+                pattern: ^\P{Cc}*$
+                type: string
               expectedAccount:
-                description: expectedAccount is the GitHub login that the grant must
-                  belong to, in any case. Another account's grant is not used.
+                description: |-
+                  expectedAccount is the account that the grant must belong to: a GitHub login, in any case, or the subject or
+                  verified e-mail address that an OAuth server tells. Another account's grant is not used, nor is one whose account
+                  the provider does not tell.
                 maxLength: 253
                 pattern: ^\P{Cc}*$
                 type: string
@@ -112,9 +125,37 @@ spec:
                 description: account is whom the provider says the grant belongs to.
                 maxLength: 253
                 type: string
+              attempt:
+                description: attempt is the spec.attempt that this status is about.
+                maxLength: 128
+                type: string
+              authorization:
+                description: |-
+                  authorization is what to send to the person, and to nobody else: whoever completes it is connected as the actor.
+                  It is present only while it can be used.
+                properties:
+                  expirationTime:
+                    description: expirationTime is when the link stops working.
+                    format: date-time
+                    type: string
+                  url:
+                    description: url is the page for the person to open.
+                    maxLength: 4096
+                    type: string
+                  userCode:
+                    description: userCode is what the person types into that page,
+                      in GitHub's device flow.
+                    maxLength: 64
+                    type: string
+                required:
+                - expirationTime
+                - url
+                type: object
               conditions:
-                description: 'conditions has Ready: there is a grant, and nothing
-                  is known against it.'
+                description: |-
+                  conditions has Ready and Authorized. Ready says that there is a grant, and that nothing is known against it.
+                  Authorized says how the latest attempt stands: Unknown while it is open, True once its grant is stored, and False,
+                  with the cause as its reason, if it failed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -123,6 +123,16 @@ spec:
                         maxLength: 2048
                         type: string
                     type: object
+                  authorizationURL:
+                    description: authorizationURL is the authorization endpoint, in
+                      place of the discovered one.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
                   clientAuthentication:
                     description: |-
                       clientAuthentication sends the client secret as Basic authentication, or in the Post body. The default is Basic,
@@ -132,7 +142,9 @@ spec:
                     - Post
                     type: string
                   clientID:
-                    description: clientID is the manager's client ID at the server.
+                    description: |-
+                      clientID is the manager's client ID at the server. Without it, the manager uses a client ID metadata document if the
+                      server supports that, and otherwise registers itself (RFC 7591).
                     maxLength: 2048
                     pattern: ^[!-~]+$
                     type: string
@@ -174,6 +186,29 @@ spec:
                     - Send
                     - Omit
                     type: string
+                  revocationURL:
+                    description: revocationURL is the revocation endpoint (RFC 7009),
+                      in place of the discovered one.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
+                  scopes:
+                    description: |-
+                      scopes are asked for when a person connects, together with those of the profiles' servers that use this provider.
+                      If there are none, the scopes that the resource names are asked for. Add openid for a server that tells the
+                      account only then.
+                    items:
+                      description: Scope is an OAuth scope.
+                      maxLength: 256
+                      pattern: ^[!#-\[\]-~]+$
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: set
                   secretRef:
                     description: |-
                       secretRef names a Secret with the key clientSecret, unless the client is public. For JWTBearer it has privateKey:
@@ -199,8 +234,6 @@ spec:
                         or white space
                       rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
                         isURL(self)
-                required:
-                - clientID
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .issuer
@@ -213,6 +246,10 @@ spec:
                 - fieldPath: .assertion
                   message: applies only if grant is JWTBearer
                   rule: self.grant == 'JWTBearer' || !has(self.assertion)
+                - fieldPath: .clientID
+                  message: 'is required with secretRef: the Secret belongs to a client
+                    that you registered'
+                  rule: has(self.clientID) || !has(self.secretRef)
               type:
                 description: type is GitHubApp or OAuth. It cannot be changed, since
                   the stored grants belong to that service.
