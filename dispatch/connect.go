@@ -1,0 +1,225 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+)
+
+// minLinkLife is how long an open link must have left to be handed out again.
+const minLinkLife = 2 * time.Minute
+
+// ConnectRequest names a person and a CredentialProvider.
+type ConnectRequest struct {
+	Actor    string
+	Provider string
+	// ExpectedAccount, if set, is the only account that may be connected. Otherwise an earlier one stays in force.
+	ExpectedAccount string
+	// Renew asks for a new link, also if the person is connected or has one open.
+	Renew bool
+}
+
+// Connection is how one person stands at one provider.
+type Connection struct {
+	// Name is the ActorConnection's.
+	Name     string `json:"name"`
+	Actor    string `json:"actor"`
+	Provider string `json:"provider"`
+	// Account is whom the present grant belongs to, if there is one and the provider tells.
+	Account string `json:"account,omitempty"`
+	// Link is nil if the person is connected and has nothing to do. Send it to them alone: whoever completes it is
+	// connected as the actor.
+	Link *v1alpha1.Authorization `json:"link,omitempty"`
+
+	seen *v1alpha1.ActorConnection
+}
+
+func connectionOf(seen *v1alpha1.ActorConnection, link *v1alpha1.Authorization) *Connection {
+	return &Connection{
+		Name: seen.Name, Actor: string(seen.Spec.Actor), Provider: seen.Spec.ProviderRef.Name,
+		Account: seen.Status.Account, Link: link.DeepCopy(), seen: seen,
+	}
+}
+
+// Connect returns the link at which a person connects their account, or no link if they are connected already. It may be
+// called for every message: a link that is still open is returned again, so that the one already sent keeps working.
+func (c *Client) Connect(ctx context.Context, request ConnectRequest) (*Connection, error) {
+	if err := cmp.Or(checkPerson(request.Actor), checkProvider(request.Provider)); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+
+	var connection *Connection
+	// Of several callers at once, all but one fail to write, and then find the link of the one that did.
+	raced := func(err error) bool { return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) }
+	err := retry.OnError(retry.DefaultRetry, raced, func() error {
+		existing, err := c.connectionsOf(ctx, request.Actor, request.Provider)
+		switch {
+		case err != nil:
+		case len(existing) == 0:
+			connection, err = c.create(ctx, request)
+		case len(existing) == 1:
+			connection, err = c.resume(ctx, request, &existing[0])
+		default:
+			err = &Error{Kind: ErrNotConnected, Reason: "DuplicateConnection", Message: request.Actor + " has several connections to " +
+				request.Provider + ": disconnect, and then connect again"}
+		}
+		return err
+	})
+	return connection, explainDeadline(err, noAnswer)
+}
+
+func (c *Client) create(ctx context.Context, request ConnectRequest) (*Connection, error) {
+	created := &v1alpha1.ActorConnection{
+		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ConnectionName(request.Actor, request.Provider)},
+		Spec: v1alpha1.ActorConnectionSpec{
+			Actor: v1alpha1.Actor(request.Actor), ProviderRef: v1alpha1.Reference{Name: request.Provider},
+			ExpectedAccount: request.ExpectedAccount, Attempt: unique(""),
+		},
+	}
+	if err := c.rest.Post().Namespace(c.managerNamespace).Resource(connections).Body(created).Do(ctx).Into(created); err != nil {
+		return nil, err
+	}
+	connection, err := c.awaitLink(ctx, created)
+	// A misspelt provider, or one that needs no connection, should leave nothing behind.
+	if failure, ok := errors.AsType[*Error](err); ok && (failure.Reason == "ProviderNotFound" || failure.Reason == v1alpha1.ReasonNotNeeded) {
+		err = errors.Join(err, c.remove(ctx, created))
+	}
+	return connection, err
+}
+
+func (c *Client) resume(ctx context.Context, request ConnectRequest, existing *v1alpha1.ActorConnection) (*Connection, error) {
+	// One that was just imported, or just asked for, must not be taken for one that failed.
+	existing, err := c.awaitConnection(ctx, existing, func(latest *v1alpha1.ActorConnection) (bool, error) { return reported(latest), nil })
+	if err != nil {
+		return nil, err
+	}
+	expected := cmp.Or(request.ExpectedAccount, existing.Spec.ExpectedAccount)
+	unchanged, link := strings.EqualFold(expected, existing.Spec.ExpectedAccount), existing.Status.Authorization
+	changes := map[string]string{"expectedAccount": expected}
+	switch {
+	case request.Renew:
+	case connected(existing) && unchanged:
+		return connectionOf(existing, nil), nil
+	case connected(existing) && strings.EqualFold(expected, existing.Status.Account):
+		return connectionOf(existing, nil), c.amend(ctx, existing, changes, &v1alpha1.ActorConnection{})
+	case unchanged && link != nil && time.Until(link.ExpirationTime.Time) > minLinkLife:
+		return connectionOf(existing, link), nil
+	}
+	changes["attempt"] = unique("")
+	renewed := &v1alpha1.ActorConnection{}
+	if err := c.amend(ctx, existing, changes, renewed); err != nil {
+		return nil, err
+	}
+	return c.awaitLink(ctx, renewed)
+}
+
+func (c *Client) amend(ctx context.Context, base *v1alpha1.ActorConnection, spec map[string]string, into *v1alpha1.ActorConnection) error {
+	return c.rest.Patch(types.MergePatchType).Namespace(base.Namespace).Resource(connections).Name(base.Name).Body(mergePatch(base, spec)).Do(ctx).Into(into)
+}
+
+// awaitLink returns the latest attempt's link, also if that is a later caller's.
+func (c *Client) awaitLink(ctx context.Context, written *v1alpha1.ActorConnection) (*Connection, error) {
+	latest, err := c.awaitConnection(ctx, written, func(latest *v1alpha1.ActorConnection) (bool, error) {
+		if reported(latest) && latest.Status.Authorization != nil {
+			return true, nil
+		}
+		return authorized(latest)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return connectionOf(latest, latest.Status.Authorization), nil
+}
+
+// AwaitConnected waits until the person has completed the link that Connect returned, after which their next turn runs
+// as them. If the link fails or expires, it returns ErrNotConnected with the reason.
+func (c *Client) AwaitConnected(ctx context.Context, connection *Connection) (*Connection, error) {
+	if connection == nil || connection.seen == nil {
+		return nil, failf(ErrInvalid, "only a Connection that Connect returned can be waited for")
+	}
+	if connection.Link == nil {
+		return connection, nil
+	}
+	// The manager reports the expiry itself. This is for one that is down.
+	ctx, cancel := context.WithDeadline(ctx, connection.Link.ExpirationTime.Add(c.timeout))
+	defer cancel()
+	latest, err := c.awaitConnection(ctx, connection.seen, func(latest *v1alpha1.ActorConnection) (bool, error) {
+		if latest.Spec.Attempt != connection.seen.Spec.Attempt {
+			return false, failf(ErrSuperseded, "somebody asked for a newer link for %s, which ended this one", connection.Actor)
+		}
+		return authorized(latest)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return connectionOf(latest, nil), nil
+}
+
+func reported(connection *v1alpha1.ActorConnection) bool {
+	return conditionOf(connection.Status.Conditions, v1alpha1.ConditionReady).ObservedGeneration == connection.Generation &&
+		connection.Status.Attempt == connection.Spec.Attempt
+}
+
+func connected(connection *v1alpha1.ActorConnection) bool {
+	return conditionOf(connection.Status.Conditions, v1alpha1.ConditionReady).Status == metav1.ConditionTrue
+}
+
+// authorized reports whether the latest attempt has led to a grant that works, or else why it never will.
+func authorized(connection *v1alpha1.ActorConnection) (bool, error) {
+	if !reported(connection) {
+		return false, nil
+	}
+	attempt := conditionOf(connection.Status.Conditions, v1alpha1.ConditionAuthorized)
+	// The manager keeps trying a provider that is unavailable.
+	if attempt.Status == metav1.ConditionFalse && attempt.Reason != "ProviderUnavailable" {
+		return false, failedBy(ErrNotConnected, attempt)
+	}
+	return attempt.Status == metav1.ConditionTrue && connected(connection), nil
+}
+
+// awaitConnection shows done the versions of this very object, from the known one's generation on.
+func (c *Client) awaitConnection(ctx context.Context, known *v1alpha1.ActorConnection, done func(*v1alpha1.ActorConnection) (bool, error)) (*v1alpha1.ActorConnection, error) {
+	if ok, err := done(known); ok || err != nil {
+		return known, err
+	}
+	connection := c.connections.follow(keyOf(known))
+	defer connection.close()
+	found, err := connection.until(ctx, func(latest *v1alpha1.ActorConnection) (bool, error) {
+		switch {
+		case latest == nil || latest.UID != known.UID:
+			return false, c.checkExists(ctx, known) // The watch may be behind.
+		case precedes(latest, known):
+			return false, nil
+		}
+		known = latest
+		return done(latest)
+	})
+	return found, explainDeadline(err, func() *Error {
+		if attempt := conditionOf(known.Status.Conditions, v1alpha1.ConditionAuthorized); reported(known) && attempt.Reason != "" {
+			return connection.timedOut(failedBy(ErrTimedOut, attempt))
+		}
+		return connection.timedOut(failf(ErrTimedOut, "the manager has not reported on the ActorConnection %s: check that it runs, and that %s is its namespace", known.Name, known.Namespace))
+	})
+}
+
+func (c *Client) checkExists(ctx context.Context, known *v1alpha1.ActorConnection) error {
+	live := &v1alpha1.ActorConnection{}
+	err := persist(ctx, func() error {
+		return c.rest.Get().Namespace(known.Namespace).Resource(connections).Name(known.Name).Do(ctx).Into(live)
+	})
+	if apierrors.IsNotFound(err) || err == nil && live.UID != known.UID {
+		return failf(ErrNotConnected, "the ActorConnection %s was deleted", known.Name)
+	}
+	return err
+}

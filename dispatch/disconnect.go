@@ -1,0 +1,77 @@
+package dispatch
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+)
+
+// Disconnect deletes a person's connection to a provider, and returns what it deleted, which may be nothing. The manager
+// then logs their sandboxes out, and revokes the grant in the background.
+func (c *Client) Disconnect(ctx context.Context, actor, provider string) ([]Connection, error) {
+	if err := checkProvider(provider); err != nil {
+		return nil, err
+	}
+	return c.disconnect(ctx, actor, provider)
+}
+
+// DisconnectAll is [Client.Disconnect] for every provider.
+func (c *Client) DisconnectAll(ctx context.Context, actor string) ([]Connection, error) {
+	return c.disconnect(ctx, actor, "")
+}
+
+func (c *Client) disconnect(ctx context.Context, actor, provider string) ([]Connection, error) {
+	if err := checkPerson(actor); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	existing, err := c.connectionsOf(ctx, actor, provider)
+	deleted := make([]Connection, 0, len(existing))
+	for i := 0; i < len(existing) && err == nil; i++ {
+		if err = c.remove(ctx, &existing[i]); err == nil {
+			deleted = append(deleted, *connectionOf(&existing[i], nil))
+		}
+	}
+	return deleted, explainDeadline(err, noAnswer)
+}
+
+// connectionsOf goes by the spec, since an imported connection may have any name. An empty provider means all.
+func (c *Client) connectionsOf(ctx context.Context, actor, provider string) ([]v1alpha1.ActorConnection, error) {
+	wanted := fields.Set{"spec.actor": actor}
+	if provider != "" {
+		wanted["spec.providerRef.name"] = provider
+	}
+	var list v1alpha1.ActorConnectionList
+	err := c.rest.Get().Namespace(c.managerNamespace).Resource(connections).Param("fieldSelector", wanted.AsSelector().String()).Do(ctx).Into(&list)
+	return list.Items, err
+}
+
+func (c *Client) remove(ctx context.Context, connection *v1alpha1.ActorConnection) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &connection.UID}}
+	err := c.rest.Delete().Namespace(connection.Namespace).Resource(connections).Name(connection.Name).Body(options).Do(ctx).Error()
+	if outdated(err) {
+		return nil
+	}
+	return err
+}
+
+func noAnswer() *Error { return failf(ErrTimedOut, "the API server has not answered") }
+
+func checkPerson(actor string) error {
+	if actor == "" {
+		return failf(ErrInvalid, "the actor is empty")
+	}
+	return checkText("actor", actor)
+}
+
+func checkProvider(provider string) error {
+	if len(validation.IsDNS1123Subdomain(provider)) > 0 {
+		return failf(ErrInvalid, "%q is not a CredentialProvider's name", provider)
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"unicode/utf8"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The kinds of [Error], for errors.Is. A refusal by the API server is returned as it is, for package apierrors.
+var (
+	// ErrSuperseded says that somebody else has switched the sandbox, or has asked for a newer link.
+	ErrSuperseded = errors.New("superseded")
+	// ErrReplaced says that the pod, or its SandboxIdentity, is gone or is another of the same name.
+	ErrReplaced = errors.New("replaced")
+	// ErrTimedOut says that Options.Timeout, or the context's deadline, came first.
+	ErrTimedOut = errors.New("timed out")
+	// ErrUnusable says that the pod will never be Ready: it has finished, or has no sidecar.
+	ErrUnusable = errors.New("unusable")
+	// ErrNotConnected says that no link could be made, or that it led to no grant.
+	ErrNotConnected = errors.New("not connected")
+	// ErrInvalid says that an argument cannot name what it should. Nothing was sent.
+	ErrInvalid = errors.New("invalid")
+)
+
+// ErrClosed is returned after [Client.Close].
+var ErrClosed = errors.New("the dispatch client is closed")
+
+// Error is a failure with what is last known of its cause.
+type Error struct {
+	// Kind is one of the errors above.
+	Kind error
+	// Reason is that of the object's condition, such as SidecarNotLinked or Declined. It is empty if there is none.
+	Reason string
+	// Message names the cause and the next step.
+	Message string
+}
+
+func (e *Error) Error() string {
+	if e.Reason == "" {
+		return fmt.Sprintf("%v: %s", e.Kind, e.Message)
+	}
+	return fmt.Sprintf("%v (%s): %s", e.Kind, e.Reason, e.Message)
+}
+
+// Unwrap returns the kind.
+func (e *Error) Unwrap() error { return e.Kind }
+
+func failf(kind error, format string, args ...any) *Error {
+	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+func failedBy(kind error, condition metav1.Condition) *Error {
+	return &Error{Kind: kind, Reason: condition.Reason, Message: condition.Message}
+}
+
+// conditionOf returns the zero condition if there is none of that type.
+func conditionOf(conditions []metav1.Condition, kind string) metav1.Condition {
+	if found := meta.FindStatusCondition(conditions, kind); found != nil {
+		return *found
+	}
+	return metav1.Condition{}
+}
+
+// explainDeadline turns a missed deadline into ErrTimedOut, and leaves any other error alone.
+func explainDeadline(err error, lastKnown func() *Error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return lastKnown()
+	}
+	return err
+}
+
+// unanswered reports whether a request failed in a way that may pass. A write may have been applied all the same.
+func unanswered(err error) bool {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return status.ErrStatus.Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err)
+	}
+	return err != nil
+}
+
+// outdated reports whether a write failed because the object has changed or gone.
+func outdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+
+// checkText leaves the rest to the API server. JSON would replace bad bytes, and so give two people one id.
+func checkText(what, text string) error {
+	if !utf8.ValidString(text) {
+		return failf(ErrInvalid, "the %s %q is not UTF-8", what, text)
+	}
+	return nil
+}

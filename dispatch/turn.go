@@ -1,0 +1,130 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+)
+
+// Turn binds the sandbox, runs deliver, and releases the sandbox. deliver should return when the agent has finished.
+//
+// It releases whatever happens: also after a panic, after ctx has ended, and after a Bind that failed once its patch was
+// sent. It never releases a later turn, nor another pod of the same name.
+//
+// If the sandbox is switched or replaced meanwhile, deliver's context is cancelled with ErrSuperseded or ErrReplaced as
+// its cause, and Turn returns that too: from then on the agent has not been the actor.
+func (c *Client) Turn(ctx context.Context, request Request, deliver func(context.Context, *Binding) error) (err error) {
+	if err := request.check(); err != nil {
+		return err
+	}
+	sandbox := c.sandboxes.follow(request.key())
+	defer sandbox.close()
+
+	var written claim
+	bound, err := c.bind(ctx, sandbox, request, &written)
+	if err != nil {
+		if written == (claim{}) {
+			return err
+		}
+		// A sandbox that did not confirm the turn would not confirm its end either.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
+		defer cancel()
+		if _, _, failure := c.withdraw(ctx, sandbox, written); !lost(failure) {
+			err = errors.Join(err, releaseError(sandbox, failure))
+		}
+		return err
+	}
+
+	turn, stopGuarding := guard(ctx, sandbox, bound.claim)
+	defer func() {
+		stopGuarding()
+		if failure := c.release(context.WithoutCancel(ctx), sandbox, written); !lost(err) || !lost(failure) {
+			err = errors.Join(err, failure)
+		}
+	}()
+	return deliver(turn, bound)
+}
+
+// guard returns a context that ends when the claim is lost. The view is the guard's until stop returns.
+func guard(ctx context.Context, sandbox sandboxView, held claim) (guarded context.Context, stop func()) {
+	guarded, cancel := context.WithCancelCause(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, err := sandbox.until(guarded, func(latest *v1alpha1.SandboxIdentity) (bool, error) { return false, held.lostIn(latest) })
+		cancel(err)
+	}()
+	return guarded, func() { cancel(nil); <-done }
+}
+
+func lost(err error) bool { return errors.Is(err, ErrSuperseded) || errors.Is(err, ErrReplaced) }
+
+// Release ends a turn that Bind began, and returns once the sidecar is logged out or has moved on. If the sandbox is no
+// longer that turn's, it changes nothing, and returns ErrSuperseded or ErrReplaced. To log out whoever is speaking, Bind
+// with no actor.
+func (c *Client) Release(ctx context.Context, bound *Binding) error {
+	if bound == nil || bound.claim == (claim{}) {
+		return failf(ErrInvalid, "only a Binding that Bind returned can be released")
+	}
+	sandbox := c.sandboxes.follow(bound.claim.key)
+	defer sandbox.close()
+	return c.release(ctx, sandbox, bound.claim)
+}
+
+func (c *Client) release(ctx context.Context, sandbox sandboxView, held claim) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	patched, nobody, err := c.withdraw(ctx, sandbox, held)
+	if lost(err) {
+		return err
+	}
+	if err == nil {
+		// A later turn or pod, or none at all, ends this actor's time as well as the release does.
+		if _, err = confirm(ctx, sandbox, patched, nobody); lost(err) || errors.Is(err, ErrUnusable) {
+			return nil
+		}
+	}
+	return releaseError(sandbox, err)
+}
+
+func releaseError(sandbox sandboxView, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("releasing %s: %w", sandbox.key, explainDeadline(err, func() *Error { return whyNotReady(sandbox) }))
+}
+
+// withdraw patches the actor away if the turn is still the claim's. It works without the watch.
+func (c *Client) withdraw(ctx context.Context, sandbox sandboxView, held claim) (patched *v1alpha1.SandboxIdentity, nobody claim, err error) {
+	nobody = claim{key: held.key, uid: held.uid, spec: v1alpha1.SandboxIdentitySpec{Turn: unique("released")}}
+	base, _ := sandbox.latest()
+	for {
+		if held.lostIn(base) == nil {
+			if patched, _, err = c.patch(ctx, sandbox, base, nobody.spec); !outdated(err) {
+				return patched, nobody, err
+			}
+		}
+		if base, err = c.read(ctx, held); err != nil || nobody.lostIn(base) == nil {
+			return base, nobody, err
+		}
+		if err := held.lostIn(base); err != nil {
+			return nil, nobody, err
+		}
+	}
+}
+
+// read returns the live object, or nil if there is none.
+func (c *Client) read(ctx context.Context, of claim) (*v1alpha1.SandboxIdentity, error) {
+	live := &v1alpha1.SandboxIdentity{}
+	err := persist(ctx, func() error {
+		return c.rest.Get().Namespace(of.key.Namespace).Resource(identities).Name(of.key.Name).Do(ctx).Into(live)
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, err
+}
