@@ -2,8 +2,9 @@
 # Puts the named programs into bin/tools, installing them under bin/ if need be. It needs neither root nor Docker.
 #
 #   kubernetes       etcd, kube-apiserver and kubectl: from KUBEBUILDER_ASSETS, conda-forge or setup-envtest
+#   node             the rest of a one-node cluster: kubelet, kube-proxy, the scheduler and the controller manager, from conda-forge
 #   gh, git-lfs      from PATH, conda-forge or their Go modules
-#   golangci-lint, buf   at a fixed version, from conda-forge or their Go modules
+#   golangci-lint, buf, helm   at a fixed version, from conda-forge or their Go modules
 #   any other name   a tool of hack/tools/go.mod
 #
 # conda-forge is used only if micromamba is on PATH.
@@ -51,26 +52,43 @@ go_tool() {
   GOBIN=$tools go -C "$root/hack/tools" install "$(go -C "$root/hack/tools" list tool | grep "/$1\$")"
 }
 
+conda_kubernetes() { from_conda "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd; }
+
+# link_from FOLDER PROGRAM...
+link_from() {
+  local program
+  for program in "${@:2}"; do
+    [ -x "$1/$program" ] || { echo "$1 has no $program" >&2 && exit 1; }
+    link "$1/$program"
+  done
+}
+
 kubernetes() {
   local folder
   if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
     folder=$(cd "$KUBEBUILDER_ASSETS" && pwd)
   elif have micromamba; then
-    folder=$(from_conda "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd)
+    folder=$(conda_kubernetes)
   else
     go_tool setup-envtest
     say "getting Kubernetes $kubernetes_version with setup-envtest"
     folder=$("$tools/setup-envtest" use "$kubernetes_version.x" --bin-dir "$root/bin/envtest" --print path)
   fi
-  for program in etcd kube-apiserver kubectl; do
-    [ -x "$folder/$program" ] || { echo "$folder has no $program" >&2 && exit 1; }
-    link "$folder/$program"
-  done
+  link_from "$folder" etcd kube-apiserver kubectl
+}
+
+node() {
+  local folder
+  have micromamba || { echo "a one-node cluster takes its kubelet from conda-forge: put micromamba on PATH" >&2 && exit 1; }
+  folder=$(conda_kubernetes)
+  link_from "$folder" kubelet kube-proxy kube-controller-manager kube-scheduler
 }
 
 for name; do
   case $name in
   kubernetes) kubernetes ;;
+  node) node ;;
+  helm) install helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.1 ;;
   gh) on_path_or_install gh gh github.com/cli/cli/v2/cmd/gh@v2.105.0 ;;
   git-lfs) on_path_or_install git-lfs git-lfs github.com/git-lfs/git-lfs/v3@v3.7.1 ;;
   golangci-lint) install golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;

@@ -4,13 +4,16 @@ package main
 import (
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	_ "golang.org/x/crypto/x509roots/fallback" // The image has no certificate bundle.
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/manager"
+	"github.com/sandbox-identity/sandbox-identity/internal/version"
 )
 
 func main() {
@@ -25,6 +28,7 @@ func command() *cobra.Command {
 		Use:          "manager",
 		Short:        "Make each sandbox act as the person who is speaking",
 		Long:         "Make each sandbox act as the person who is speaking.\n\nThe cluster is the one in KUBECONFIG, or else the one it runs in.",
+		Version:      version.Version,
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE: func(*cobra.Command, []string) error {
@@ -32,6 +36,7 @@ func command() *cobra.Command {
 			log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stdout, nil))
 			ctrl.SetLogger(log)
 			klog.SetLogger(log)
+			log.Info("starting", "version", version.Version)
 			config, err := ctrl.GetConfig()
 			if err != nil {
 				return err
@@ -47,5 +52,12 @@ func command() *cobra.Command {
 	flags.StringVar(&options.ExtraCAFile, "extra-ca-file", "", "PEM authorities that providers are trusted by, besides the system's")
 	flags.StringVar(&options.PublicURL, "public-url", "", "where people's browsers reach the pages for connecting; without it, only GitHub's device flow works")
 	flags.StringVar(&options.ConnectAddress, "connect-address", ":8080", "where those pages are served, if there is a public URL")
+	flags.StringSliceVar(&options.WatchNamespaces, "watch-namespaces", nil, "the only namespaces that may have sandboxes; by default, all")
+	flags.DurationVar(&options.CertificateLife, "certificate-life", 30*24*time.Hour, "the life of this replica's certificate, which is replaced halfway")
+	flags.StringVar(&options.SidecarImage, "sidecar-image", "", "the image to add to labelled pods; without it, no webhook is served and no Service made")
+	flags.StringVar(&options.SidecarFile, "sidecar-file", "", "YAML with the sidecar's imagePullPolicy, imagePullSecrets, resources and env")
+	flags.StringVar(&options.WebhookAddress, "webhook-address", ":9443", "where the webhooks are served")
+	flags.IPSliceVar(&options.PodIPs, "pod-ips", nil, "this replica's addresses, to which the link's Service leads while it has the lead")
+	root.MarkFlagsRequiredTogether("sidecar-image", "pod-ips")
 	return root
 }

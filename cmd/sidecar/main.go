@@ -9,9 +9,11 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	_ "golang.org/x/crypto/x509roots/fallback" // The image has no certificate bundle.
 
 	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar"
+	"github.com/sandbox-identity/sandbox-identity/internal/version"
 )
 
 func main() {
@@ -29,6 +31,7 @@ func command() *cobra.Command {
 	root := &cobra.Command{
 		Use:          "sidecar",
 		Short:        "Add the speaker's tokens to the agent's git, gh and MCP requests",
+		Version:      version.Version,
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE: func(*cobra.Command, []string) error {
@@ -42,5 +45,7 @@ func command() *cobra.Command {
 	root.Flags().StringVar(&options.Manager, "manager", "", "the host and port of the manager's link")
 	root.Flags().StringVar(&options.TokenFile, "token-file", podspec.TokenFile, "the pod's ServiceAccount token for the link")
 	cobra.CheckErr(root.MarkFlagRequired("manager"))
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(waitCommand(&options.Layout))
 	return root
 }

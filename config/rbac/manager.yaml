@@ -20,6 +20,17 @@ rules:
   - list
   - watch
 - apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - sandbox-identity
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+  - patch
+  - watch
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews
@@ -83,6 +94,21 @@ rules:
   - update
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - sandbox-identity-link
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
@@ -90,6 +116,22 @@ rules:
   - create
   - get
   - update
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - create
+- apiGroups:
+  - discovery.k8s.io
+  resourceNames:
+  - sandbox-identity-link
+  resources:
+  - endpointslices
+  verbs:
+  - list
+  - update
+  - watch
 - apiGroups:
   - sandboxidentity.dev
   resources:

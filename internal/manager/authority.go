@@ -23,7 +23,6 @@ const (
 	// sidecars trust no other.
 	AuthoritySecret = "sandbox-identity-ca"
 	authorityYears  = 20
-	leafLife        = 30 * 24 * time.Hour
 	// backdating allows for a peer whose clock is behind.
 	backdating = time.Hour
 )
@@ -33,13 +32,14 @@ const (
 type authority struct {
 	ca    *tls.Certificate
 	names []string
+	life  time.Duration
 
 	mu      sync.Mutex
 	current *tls.Certificate
 }
 
 // loadAuthority reads the authority, or makes it. Of two replicas that start at once, one creates it and both read it.
-func loadAuthority(ctx context.Context, live client.Client, namespace string, names []string) (*authority, error) {
+func loadAuthority(ctx context.Context, live client.Client, namespace string, names []string, life time.Duration) (*authority, error) {
 	key, secret := client.ObjectKey{Namespace: namespace, Name: AuthoritySecret}, &corev1.Secret{}
 	err := live.Get(ctx, key, secret)
 	if apierrors.IsNotFound(err) {
@@ -54,7 +54,7 @@ func loadAuthority(ctx context.Context, live client.Client, namespace string, na
 	if err != nil {
 		return nil, fmt.Errorf("the Secret %s holds no usable certificate authority; restore it, or delete it and every sandbox's pod: %w", key, err)
 	}
-	return &authority{ca: &ca, names: names}, nil
+	return &authority{ca: &ca, names: names, life: life}, nil
 }
 
 func createAuthority(ctx context.Context, live client.Client, key client.ObjectKey) error {
@@ -82,10 +82,10 @@ func (a *authority) leaf(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
-	if a.current == nil || now.After(a.current.Leaf.NotAfter.Add(-leafLife/2)) {
+	if a.current == nil || now.After(a.current.Leaf.NotAfter.Add(-a.life/2)) {
 		issued, err := trust.Sign(&x509.Certificate{
 			Subject: pkix.Name{CommonName: "sandbox-identity manager"}, DNSNames: a.names,
-			NotBefore: now.Add(-backdating), NotAfter: now.Add(leafLife),
+			NotBefore: now.Add(-backdating), NotAfter: now.Add(a.life),
 			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		}, a.ca)
 		if err != nil {

@@ -2,13 +2,20 @@ package manager
 
 import (
 	"context"
+	"maps"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,19 +23,63 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 )
 
-func cacheOptions(namespace string) (cache.Options, error) {
+func cacheOptions(options Options) (cache.Options, error) {
 	labelled, err := labels.Parse(v1alpha1.ProfileLabel)
-	own := map[string]cache.Config{namespace: {}}
+	own := map[string]cache.Config{options.Namespace: {}}
+	var watched map[string]cache.Config
+	if len(options.WatchNamespaces) > 0 {
+		watched = maps.Clone(own)
+		for _, namespace := range options.WatchNamespaces {
+			watched[namespace] = cache.Config{}
+		}
+	}
+	// A role that is limited by resourceNames allows only a watch that selects the name.
+	named := func(name string) fields.Selector { return fields.OneTermEqualSelector(metav1.ObjectNameField, name) }
 	return cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
 		NewInformer:      consistentInformer,
 		ByObject: map[client.Object]cache.ByObject{
-			&corev1.Pod{}: {Label: labelled, Transform: stripPod},
+			&corev1.Pod{}:               {Namespaces: maps.Clone(watched), Label: labelled, Transform: stripPod},
+			&v1alpha1.SandboxIdentity{}: {Namespaces: maps.Clone(watched)},
 			// Helm keeps its releases in large Secrets.
-			&corev1.Secret{}:            {Namespaces: own, Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")},
-			&v1alpha1.ActorConnection{}: {Namespaces: own},
+			&corev1.Secret{}:            {Namespaces: maps.Clone(own), Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")},
+			&v1alpha1.ActorConnection{}: {Namespaces: maps.Clone(own)},
+
+			&corev1.Service{}:                             {Namespaces: maps.Clone(own), Field: named(LinkService)},
+			&discoveryv1.EndpointSlice{}:                  {Namespaces: maps.Clone(own), Field: named(LinkService)},
+			&admissionv1.MutatingWebhookConfiguration{}:   {Field: named(WebhookConfiguration)},
+			&admissionv1.ValidatingWebhookConfiguration{}: {Field: named(WebhookConfiguration)},
 		},
 	}, err
+}
+
+func (o Options) newCache(config *rest.Config, options cache.Options) (cache.Cache, error) {
+	inner, err := cache.New(config, options)
+	if err != nil || len(o.WatchNamespaces) == 0 {
+		return inner, err
+	}
+	return narrowCache{Cache: inner, known: sets.New(o.WatchNamespaces...).Insert(o.Namespace, metav1.NamespaceAll)}, nil
+}
+
+// narrowCache finds nothing in a namespace that is not watched, where a plain cache fails. So the sidecar of a pod from
+// before the list was narrowed is told that it has no identity, and is not left waiting.
+type narrowCache struct {
+	cache.Cache
+	known sets.Set[string]
+}
+
+func (c narrowCache) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	if !c.known.Has(key.Namespace) {
+		return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+	}
+	return c.Cache.Get(ctx, key, object, options...)
+}
+
+func (c narrowCache) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	if !c.known.Has(new(client.ListOptions).ApplyOptions(options).Namespace) {
+		return nil
+	}
+	return c.Cache.List(ctx, list, options...)
 }
 
 // stripPod keeps what the controllers read of a cached pod. The creator is always read live.

@@ -1,14 +1,15 @@
-// Package manager wires the controllers, the surfaces and the link into one process. It decides nothing itself.
+// Package manager wires the controllers, the surfaces, the link and the webhooks into one process. It decides nothing itself.
 package manager
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +21,8 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/link"
 )
 
+const minCertificateLife = 10 * time.Second
+
 // Options configure a manager.
 type Options struct {
 	// Namespace holds the manager's Secrets, its lease and the connections.
@@ -30,10 +33,25 @@ type Options struct {
 	ExtraCAFile string
 	// PublicURL is where people's browsers reach ConnectAddress, which serves the pages for connecting. It may be empty.
 	PublicURL, ConnectAddress string
+	// WatchNamespaces are the only ones that may have sandboxes. Empty means all.
+	WatchNamespaces []string
+	// CertificateLife is that of each certificate that this replica serves.
+	CertificateLife time.Duration
+
+	// SidecarImage turns on the webhooks and the link's Service, which the fields below are for.
+	SidecarImage string
+	// SidecarFile may name an injector.Settings in YAML.
+	SidecarFile    string
+	WebhookAddress string
+	// PodIPs are this replica's, one for each IP family.
+	PodIPs []net.IP
 }
 
 // Run serves until ctx ends, or until it loses the lead. It returns once every refresh under way is stored.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
+	if options.CertificateLife < minCertificateLife {
+		return fmt.Errorf("a certificate life of %v is too short: give at least %v", options.CertificateLife, minCertificateLife)
+	}
 	mgr, err := newManager(config, options)
 	if err != nil {
 		return err
@@ -42,7 +60,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	authority, err := loadAuthority(ctx, live, options.Namespace, []string{link.ServerName})
+	authority, err := loadAuthority(ctx, live, options.Namespace, []string{link.ServerName, webhookHost(options.Namespace)}, options.CertificateLife)
 	if err != nil {
 		return err
 	}
@@ -50,6 +68,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	defer store.Close()
 	if err := errors.Join(
 		addControllers(mgr, live, store, authority, options),
+		addWebhooks(mgr, authority, options),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
 	); err != nil {
@@ -60,16 +79,17 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), authenticationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	caching, err := cacheOptions(options.Namespace)
+	caching, err := cacheOptions(options)
 	if err != nil {
 		return nil, err
 	}
 	return ctrl.NewManager(config, ctrl.Options{
 		Scheme:                 scheme,
 		Cache:                  caching,
+		NewCache:               options.newCache,
 		HealthProbeBindAddress: options.ProbeAddress,
 		Metrics:                metricsserver.Options{BindAddress: options.MetricsAddress},
 

@@ -64,6 +64,8 @@ type Variable struct {
 	Value string
 	// Separator is set for a list, to which Value is appended. Any other variable is replaced.
 	Separator string
+	// Alias is another spelling of Name. A client that finds one ignores the other, so neither may be set alone.
+	Alias string
 }
 
 // Over returns the variable's value for an agent that already has one.
@@ -90,7 +92,7 @@ func (l Layout) Variables() []Variable {
 		{Name: "GITHUB_API_URL", Value: l.URL(RESTRoute)},
 		{Name: "GITHUB_GRAPHQL_URL", Value: l.URL(GraphQLRoute)},
 		// Without these, an http_proxy would capture the calls to loopback.
-		{Name: "NO_PROXY", Value: loopback, Separator: ","},
-		{Name: "no_proxy", Value: loopback, Separator: ","},
+		{Name: "NO_PROXY", Value: loopback, Separator: ",", Alias: "no_proxy"},
+		{Name: "no_proxy", Value: loopback, Separator: ",", Alias: "NO_PROXY"},
 	}
 }

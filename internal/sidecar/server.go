@@ -61,7 +61,7 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 }
 
 // routes does without ServeMux, which would redirect the paths that the proxies must see in order to refuse them.
-func routes(github *githubproxy.Proxy, mcp http.Handler, log *slog.Logger) http.Handler {
+func routes(github *githubproxy.Proxy, mcp, start http.Handler, log *slog.Logger) http.Handler {
 	git, rest := github.Git(), github.REST()
 	refuse := func(status int, message string) http.Handler {
 		return audit.Handler(log, "none", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, message, status) }))
@@ -74,6 +74,8 @@ func routes(github *githubproxy.Proxy, mcp http.Handler, log *slog.Logger) http.
 			git.ServeHTTP(w, r)
 		case fromBrowser(r):
 			browser.ServeHTTP(w, r)
+		case path == startRoute:
+			start.ServeHTTP(w, r)
 		case strings.HasPrefix(path, podspec.MCPRoute):
 			mcp.ServeHTTP(w, r)
 		case strings.HasPrefix(path, "/api/"):

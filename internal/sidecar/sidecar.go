@@ -52,7 +52,7 @@ func Run(ctx context.Context, options Options) error {
 			return binding.NewToken(binding.Typed(token)), err
 		},
 	})
-	held := holder{Gate: gate.New(gate.Options{Roots: roots, Rejected: client.Reject}), files: identityfiles.New(options.Layout)}
+	held := holder{Gate: gate.New(gate.Options{Roots: roots, Rejected: client.Reject}), files: identityfiles.New(options.Layout), start: newStart()}
 	held.github = githubproxy.New(held.Gate, options.Log)
 
 	// An earlier sidecar's files name an actor who may no longer be speaking.
@@ -65,7 +65,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return serve(ctx, loopback, routes(held.github, mcpproxy.New(held.Gate, options.Log), options.Log), options.Log)
+		return serve(ctx, loopback, routes(held.github, mcpproxy.New(held.Gate, options.Log), held.start, options.Log), options.Log)
 	})
 	group.Go(func() error { return serve(ctx, socket, held.github.GH(), options.Log) })
 	client.Run(ctx, held)
@@ -77,6 +77,7 @@ type holder struct {
 	*gate.Gate
 	github *githubproxy.Proxy
 	files  *identityfiles.Writer
+	start  *start
 }
 
 // Hold writes the files first, since the gate releases a waiting git that then reads them. The gate follows the binding
@@ -90,5 +91,9 @@ func (h holder) Hold(next binding.Binding) (binding.Binding, error) {
 	}
 	authority, err := h.github.CA(site)
 	err = errors.Join(err, h.files.Write(shown, authority))
-	return h.Apply(next), err
+	held := h.Apply(next)
+	if err == nil {
+		h.start.observe(held)
+	}
+	return held, err
 }

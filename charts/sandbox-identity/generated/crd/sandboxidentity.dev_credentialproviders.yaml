@@ -1,0 +1,350 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: credentialproviders.sandboxidentity.dev
+spec:
+  group: sandboxidentity.dev
+  names:
+    categories:
+    - sandbox-identity
+    kind: CredentialProvider
+    listKind: CredentialProviderList
+    plural: credentialproviders
+    shortNames:
+    - sbidprovider
+    singular: credentialprovider
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          CredentialProvider says where tokens come from: a GitHub App, or an OAuth server. Its Secret is looked up in the
+          manager's namespace.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec describes the App or the server.
+            properties:
+              githubApp:
+                description: githubApp describes a GitHub App.
+                properties:
+                  clientID:
+                    description: clientID is the App's client ID, as in Iv23li…, and
+                      not its numeric App ID.
+                    maxLength: 128
+                    pattern: ^[A-Za-z0-9._-]+$
+                    type: string
+                  noreplyDomain:
+                    description: noreplyDomain is the domain of commit authors' addresses.
+                      The default is users.noreply. and the host of url.
+                    maxLength: 253
+                    pattern: ^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?$
+                    type: string
+                  secretRef:
+                    description: 'secretRef names a Secret with the keys clientSecret
+                      and privateKey (PEM: PKCS#1, as GitHub gives it, or PKCS#8).'
+                    properties:
+                      name:
+                        description: name is the object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  url:
+                    default: https://github.com
+                    description: url is https://github.com, https://SUBDOMAIN.ghe.com,
+                      or the address of an Enterprise Server.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have no path, as in https://github.com
+                      rule: '!self.matches(''^https://[^/?]+(\\?|/+[^/])'')'
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
+                required:
+                - clientID
+                - secretRef
+                type: object
+              oauth:
+                description: oauth describes the OAuth server behind one or more MCP
+                  servers.
+                properties:
+                  assertion:
+                    description: assertion adjusts the claims of a JWTBearer assertion.
+                      Its subject is always the actor.
+                    properties:
+                      audience:
+                        description: audience is the aud claim. The default is the
+                          token endpoint.
+                        maxLength: 2048
+                        type: string
+                      issuer:
+                        description: issuer is the iss claim, under which the server
+                          trusts the keys. The default is the client ID.
+                        maxLength: 2048
+                        type: string
+                    type: object
+                  authorizationURL:
+                    description: authorizationURL is the authorization endpoint, in
+                      place of the discovered one.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
+                  clientAuthentication:
+                    description: |-
+                      clientAuthentication sends the client secret as Basic authentication, or in the Post body. The default is Basic,
+                      unless the server's metadata offers only Post.
+                    enum:
+                    - Basic
+                    - Post
+                    type: string
+                  clientID:
+                    description: |-
+                      clientID is the manager's client ID at the server. Without it, the manager uses a client ID metadata document if the
+                      server supports that, and otherwise registers itself (RFC 7591).
+                    maxLength: 2048
+                    pattern: ^[!-~]+$
+                    type: string
+                  grant:
+                    default: AuthorizationCode
+                    description: |-
+                      grant is AuthorizationCode, where each actor has an ActorConnection, or JWTBearer (RFC 7523), where the manager
+                      signs an assertion for the actor, who has nothing to connect.
+                    enum:
+                    - AuthorizationCode
+                    - JWTBearer
+                    type: string
+                  issuer:
+                    description: issuer is the OAuth server's issuer identifier. Its
+                      metadata is read as RFC 8414 or OpenID Connect describes.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
+                  resource:
+                    description: |-
+                      resource is the URL of the one MCP server that this provider is for. Without issuer, the OAuth server is found
+                      from that server's metadata (RFC 9728).
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
+                  resourceIndicator:
+                    default: Send
+                    description: resourceIndicator is Send, or Omit for a server that
+                      rejects the resource parameter.
+                    enum:
+                    - Send
+                    - Omit
+                    type: string
+                  revocationURL:
+                    description: revocationURL is the revocation endpoint (RFC 7009),
+                      in place of the discovered one.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
+                  scopes:
+                    description: |-
+                      scopes are asked for when a person connects, together with those of the profiles' servers that use this provider.
+                      If there are none, the scopes that the resource names are asked for. Add openid for a server that tells the
+                      account only then.
+                    items:
+                      description: Scope is an OAuth scope.
+                      maxLength: 256
+                      pattern: ^[!#-\[\]-~]+$
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: set
+                  secretRef:
+                    description: |-
+                      secretRef names a Secret with the key clientSecret, unless the client is public. For JWTBearer it has privateKey:
+                      RSA or P-256 keys in PEM, of which the first signs and all are published in status.jwks.
+                    properties:
+                      name:
+                        description: name is the object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  tokenURL:
+                    description: tokenURL is the token endpoint, in place of the discovered
+                      one.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no user, password, fragment
+                        or white space
+                      rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$') &&
+                        isURL(self)
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .issuer
+                  message: issuer or resource is required
+                  rule: has(self.issuer) || has(self.resource)
+                - fieldPath: .secretRef
+                  message: 'is required for JWTBearer: the Secret holds the privateKey
+                    that signs assertions'
+                  rule: self.grant != 'JWTBearer' || has(self.secretRef)
+                - fieldPath: .assertion
+                  message: applies only if grant is JWTBearer
+                  rule: self.grant == 'JWTBearer' || !has(self.assertion)
+                - fieldPath: .clientID
+                  message: 'is required with secretRef: the Secret belongs to a client
+                    that you registered'
+                  rule: has(self.clientID) || !has(self.secretRef)
+              type:
+                description: type is GitHubApp or OAuth. It cannot be changed, since
+                  the stored grants belong to that service.
+                enum:
+                - GitHubApp
+                - OAuth
+                type: string
+                x-kubernetes-validations:
+                - message: 'cannot be changed: make another provider'
+                  rule: self == oldSelf
+            required:
+            - type
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .githubApp
+              message: must be set if, and only if, type is GitHubApp
+              rule: has(self.githubApp) == (self.type == 'GitHubApp')
+            - fieldPath: .oauth
+              message: must be set if, and only if, type is OAuth
+              rule: has(self.oauth) == (self.type == 'OAuth')
+          status:
+            description: status says whether the provider works.
+            properties:
+              conditions:
+                description: 'conditions has Ready: the Secret is readable, and the
+                  service accepts the key and the client secret.'
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              jwks:
+                description: jwks is the JSON Web Key Set of a JWTBearer provider's
+                  public keys. Give it to the OAuth server.
+                maxLength: 16384
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,459 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: sandboxidentityprofiles.sandboxidentity.dev
+spec:
+  group: sandboxidentity.dev
+  names:
+    categories:
+    - sandbox-identity
+    kind: SandboxIdentityProfile
+    listKind: SandboxIdentityProfileList
+    plural: sandboxidentityprofiles
+    shortNames:
+    - sbidprofile
+    singular: sandboxidentityprofile
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.github.providerRef.name
+      name: GitHub
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          SandboxIdentityProfile says which surfaces a sandbox gets, and which namespaces may use them. A pod names its profile
+          in the label sandboxidentity.dev/profile. An edit reaches running sandboxes at once.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec is the surfaces, and who may use them.
+            properties:
+              bindTimeoutSeconds:
+                default: 5
+                description: |-
+                  bindTimeoutSeconds is how long a switch may take. A surface whose provider has not answered by then is logged out
+                  until it does.
+                format: int32
+                maximum: 25
+                minimum: 1
+                type: integer
+              deniedActors:
+                description: deniedActors are logged out of every surface, with no
+                  bot.
+                items:
+                  description: |-
+                    Actor is a person's id, such as a chat user id or an e-mail address. It is opaque and case-sensitive, and is never
+                    looked up as a GitHub login.
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must not start or end with white space, or hold a control
+                      character such as a line break
+                    rule: '!self.matches(''^\\s|\\s$|\\p{Cc}'')'
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-type: set
+              github:
+                description: github gives the sandbox git, git-lfs, gh and the REST
+                  API.
+                properties:
+                  access:
+                    description: |-
+                      access narrows the actor's token. Without it, the token reaches all that both the actor and the App can. Each
+                      owner gets a token of its own: the request's path picks one, and the first is the default.
+                    items:
+                      description: GitHubAccess is what a token may reach of one owner.
+                      properties:
+                        owner:
+                          description: owner is a user or organization that has installed
+                            the App.
+                          maxLength: 39
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                          type: string
+                        permissions:
+                          additionalProperties:
+                            description: PermissionLevel is the level of one GitHub
+                              permission.
+                            enum:
+                            - read
+                            - write
+                            - admin
+                            type: string
+                          description: |-
+                            permissions uses GitHub's names, as in {contents: write, pull_requests: write}. Without them, all of the
+                            installation's.
+                          maxProperties: 64
+                          minProperties: 1
+                          type: object
+                          x-kubernetes-validations:
+                          - message: permission names are in lower case with underscores,
+                              as in pull_requests
+                            rule: self.all(name, name.matches('^[a-z_]{1,64}$'))
+                        repositories:
+                          description: repositories are names without the owner, as
+                            in "app". Without them, all of the installation's.
+                          items:
+                            maxLength: 100
+                            pattern: ^[A-Za-z0-9._-]+$
+                            type: string
+                          maxItems: 500
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      required:
+                      - owner
+                      type: object
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: each owner may appear only once
+                      rule: self.all(a, self.exists_one(b, a.owner.lowerAscii() ==
+                        b.owner.lowerAscii()))
+                  botAccess:
+                    description: |-
+                      botAccess lets the App's bot stand in for an actor who has not connected GitHub, or whose grant was revoked. It is
+                      off by default, since the bot may reach more than the speaker can.
+                    items:
+                      description: GitHubAccess is what a token may reach of one owner.
+                      properties:
+                        owner:
+                          description: owner is a user or organization that has installed
+                            the App.
+                          maxLength: 39
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                          type: string
+                        permissions:
+                          additionalProperties:
+                            description: PermissionLevel is the level of one GitHub
+                              permission.
+                            enum:
+                            - read
+                            - write
+                            - admin
+                            type: string
+                          description: |-
+                            permissions uses GitHub's names, as in {contents: write, pull_requests: write}. Without them, all of the
+                            installation's.
+                          maxProperties: 64
+                          minProperties: 1
+                          type: object
+                          x-kubernetes-validations:
+                          - message: permission names are in lower case with underscores,
+                              as in pull_requests
+                            rule: self.all(name, name.matches('^[a-z_]{1,64}$'))
+                        repositories:
+                          description: repositories are names without the owner, as
+                            in "app". Without them, all of the installation's.
+                          items:
+                            maxLength: 100
+                            pattern: ^[A-Za-z0-9._-]+$
+                            type: string
+                          maxItems: 500
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      required:
+                      - owner
+                      type: object
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: each owner may appear only once
+                      rule: self.all(a, self.exists_one(b, a.owner.lowerAscii() ==
+                        b.owner.lowerAscii()))
+                  providerRef:
+                    description: providerRef names a CredentialProvider of type GitHubApp.
+                    properties:
+                      name:
+                        description: name is the object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - providerRef
+                type: object
+              maxTokenAgeSeconds:
+                default: 10800
+                description: |-
+                  maxTokenAgeSeconds is the age at which a token in use is rotated, unless half its life passes first. A token that
+                  cannot be refreshed is used as it is.
+                format: int32
+                maximum: 86400
+                minimum: 1
+                type: integer
+              mcpServers:
+                description: mcpServers are the MCP servers that the sandbox gets.
+                  The agent reaches each at http://127.0.0.1:7600/mcp/NAME.
+                items:
+                  description: MCPServer is a remote MCP server that speaks streamable
+                    HTTP.
+                  properties:
+                    headers:
+                      description: headers are set on every request, over the agent's.
+                        They are not secret.
+                      items:
+                        description: Header is an HTTP header.
+                        properties:
+                          name:
+                            description: name is the header's name.
+                            maxLength: 64
+                            pattern: ^[A-Za-z0-9_-]+$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: is a header that the sidecar or the protocol
+                                sets
+                              rule: '!self.matches(''(?i)^(authorization|cookie|host|connection|upgrade|te|trailer|transfer-encoding|accept|accept-encoding|last-event-id|(content|mcp|proxy)-.*)$'')'
+                          value:
+                            description: value is the header's value, in printable
+                              ASCII.
+                            maxLength: 1024
+                            pattern: ^[ -~]*$
+                            type: string
+                        required:
+                        - name
+                        - value
+                        type: object
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    name:
+                      description: name is what the agent and the status call the
+                        server.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                      type: string
+                    providerRef:
+                      description: providerRef names a CredentialProvider of type
+                        OAuth.
+                      properties:
+                        name:
+                          description: name is the object's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    scopes:
+                      description: |-
+                        scopes are asked for in this server's token. A stored grant has one token for all of its provider's servers, with
+                        the scopes that the person authorised.
+                      items:
+                        description: Scope is an OAuth scope.
+                        maxLength: 256
+                        pattern: ^[!#-\[\]-~]+$
+                        type: string
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: set
+                    url:
+                      description: url is the server's MCP endpoint. The token is
+                        sent to this address and no other.
+                      maxLength: 2048
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an https:// URL with no user, password, fragment
+                          or white space
+                        rule: self.matches('^https://[^/?#@\\s]+([/?][^#\\s]*)?$')
+                          && isURL(self)
+                  required:
+                  - name
+                  - providerRef
+                  - url
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              namespaceSelector:
+                description: |-
+                  namespaceSelector picks the namespaces whose pods may use this profile; {} picks all. Whoever can create a pod or
+                  patch a SandboxIdentity in one of them can act as any actor of this profile.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions are further requirements, all of
+                      which must hold.
+                    items:
+                      description: LabelRequirement is a requirement on one label.
+                      properties:
+                        key:
+                          description: key is the label's name.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        operator:
+                          description: operator is In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: values are what In and NotIn compare with.
+                          items:
+                            description: LabelValue is the value of a label.
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: must be set for In and NotIn, and only for them
+                        rule: has(self.values) == (self.operator in ['In', 'NotIn'])
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      description: LabelValue is the value of a label.
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: matchLabels are labels that the namespace must have.
+                      Each has kubernetes.io/metadata.name, with its own name.
+                    maxProperties: 32
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              offlineGraceSeconds:
+                description: |-
+                  offlineGraceSeconds is how long a sidecar that has lost the manager carries on as the last actor, which keeps a
+                  turn running through a control-plane outage. No logout can reach it meanwhile. After that it holds each request
+                  for 30 seconds, and then refuses it.
+                format: int32
+                maximum: 86400
+                minimum: 0
+                type: integer
+            required:
+            - namespaceSelector
+            type: object
+          status:
+            description: status says whether the profile works.
+            properties:
+              conditions:
+                description: |-
+                  conditions has Ready: the selector is valid, each provider is Ready and of the right type, and the App is installed
+                  on each owner.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 63 characters, since pods carry
+            it in a label
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

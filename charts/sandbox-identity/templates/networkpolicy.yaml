@@ -1,0 +1,42 @@
+{{- define "sandbox-identity.noSandbox" -}}
+- namespaceSelector: {}
+  podSelector:
+    matchExpressions:
+    - {key: sandboxidentity.dev/profile, operator: DoesNotExist}
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "sandbox-identity.metadata" (list . "sandbox-identity-manager" "Namespaced") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "sandbox-identity.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+  # Also from a pod that has lost its label, so that its sidecar is logged out.
+  - ports: [{port: 7601}]
+  # No selector can name the API server. Some clusters relay its calls through pods.
+  - ports: [{port: 9443}]
+    {{- with .Values.networkPolicy.apiServerCIDRs }}
+    from:
+    {{- include "sandbox-identity.noSandbox" . | nindent 4 }}
+    {{- range . }}
+    - ipBlock: {cidr: {{ quote . }}}
+    {{- end }}
+    {{- end }}
+  {{- if or .Values.publicURL .Values.metrics.enabled }}
+  - ports:
+    {{- if .Values.publicURL }}
+    - port: 8080
+    {{- end }}
+    {{- if .Values.metrics.enabled }}
+    - port: 8082
+    {{- end }}
+    from:
+    {{- include "sandbox-identity.noSandbox" . | nindent 4 }}
+    {{- with .Values.networkPolicy.extraPeers }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+  {{- end }}
+{{- end }}

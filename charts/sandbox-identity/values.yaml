@@ -1,0 +1,86 @@
+# No image is published. Build and push both with `make image REGISTRY=...`, and name them here.
+manager:
+  image:
+    repository: ""
+    # Give a tag, a digest (sha256:...), or both.
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+  # As in [{name: registry}]. These Secrets are in the release's namespace.
+  imagePullSecrets: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  # The image runs as user 65532, and works as any other.
+  podSecurityContext:
+    runAsNonRoot: true
+    seccompProfile: {type: RuntimeDefault}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  # If empty, the replicas prefer different nodes.
+  topologySpreadConstraints: []
+  priorityClassName: ""
+
+# A change here reaches the pods that are created afterwards.
+sidecar:
+  image:
+    repository: ""
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Added to each sandbox's own. These Secrets must be in every namespace that has sandboxes.
+  imagePullSecrets: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  extraEnv: []
+
+# One replica leads, and all serve the webhooks.
+replicas: 2
+
+# The only namespaces that may have sandboxes. If empty, all but the release's own may.
+watchNamespaces: []
+
+# The way out, for the manager and the sidecars. The API server and the link are always reached directly.
+proxy:
+  httpsProxy: ""
+  noProxy: ""
+
+# PEM authorities that the manager and the sidecars trust besides the public ones.
+extraCAs: ""
+
+# Where people's browsers reach the pages for connecting. It adds the Service sandbox-identity-connect.
+publicURL: ""
+
+# Leads from the host of publicURL to that Service.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  tlsSecretName: ""
+
+# Serves /metrics on the pods' port 8082, over plain HTTP.
+metrics:
+  enabled: false
+
+# Only with more than one replica.
+podDisruptionBudget:
+  enabled: true
+
+networkPolicy:
+  enabled: true
+  # The addresses from which the API server calls webhooks. If empty, the webhooks' port is open to all.
+  apiServerCIDRs: []
+  # Peers that may reach the pages and the metrics, besides pods that are no sandbox: a load balancer's ipBlock, say.
+  extraPeers: []
+
+crds:
+  # They are upgraded with the chart, and stay when it is uninstalled.
+  enabled: true

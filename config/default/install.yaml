@@ -1,0 +1,468 @@
+# Written by make generate, from charts/sandbox-identity.
+---
+# Source: sandbox-identity/templates/networkpolicy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: sandbox-identity-manager
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: sandbox-identity
+      app.kubernetes.io/component: manager
+  policyTypes: [Ingress]
+  ingress:
+  # Also from a pod that has lost its label, so that its sidecar is logged out.
+  - ports: [{port: 7601}]
+  # No selector can name the API server. Some clusters relay its calls through pods.
+  - ports: [{port: 9443}]
+
+---
+# Source: sandbox-identity/templates/disruptionbudget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: sandbox-identity-manager
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: sandbox-identity
+      app.kubernetes.io/component: manager
+
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: sandbox-identity-manager
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+---
+# Source: sandbox-identity/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sandbox-identity-manager
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+data:
+  extra-ca.pem: ""
+  sidecar.yaml: |
+    env: null
+    imagePullPolicy: IfNotPresent
+    imagePullSecrets: []
+    resources:
+      limits:
+        memory: 256Mi
+      requests:
+        cpu: 10m
+        memory: 32Mi
+
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandbox-identity-dispatcher
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+rules:
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - sandboxidentities
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandbox-identity-manager
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - sandbox-identity
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - credentialproviders
+  - sandboxidentityprofiles
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - credentialproviders/status
+  - sandboxidentities/status
+  - sandboxidentityprofiles/status
+  verbs:
+  - update
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - sandboxidentities
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandbox-identity-viewer
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+rules:
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - credentialproviders
+  - sandboxidentities
+  - sandboxidentityprofiles
+  verbs:
+  - get
+  - list
+  - watch
+
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sandbox-identity-manager
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sandbox-identity-manager}
+subjects:
+- {kind: ServiceAccount, name: sandbox-identity-manager, namespace: "sandbox-identity-system"}
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: sandbox-identity-dispatcher
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+rules:
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - actorconnections
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: sandbox-identity-manager
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - sandbox-identity-link
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+  - get
+  - update
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - create
+- apiGroups:
+  - discovery.k8s.io
+  resourceNames:
+  - sandbox-identity-link
+  resources:
+  - endpointslices
+  verbs:
+  - list
+  - update
+  - watch
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - actorconnections
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - sandboxidentity.dev
+  resources:
+  - actorconnections/status
+  verbs:
+  - update
+---
+# Source: sandbox-identity/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: sandbox-identity-manager
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sandbox-identity-manager}
+subjects:
+- {kind: ServiceAccount, name: sandbox-identity-manager, namespace: "sandbox-identity-system"}
+---
+# Source: sandbox-identity/templates/webhooks.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: sandbox-identity-webhook
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+spec:
+  selector:
+    app.kubernetes.io/name: sandbox-identity
+    app.kubernetes.io/component: manager
+  ports:
+  - {name: webhook, port: 443, targetPort: webhook}
+---
+# Source: sandbox-identity/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sandbox-identity-manager
+  namespace: "sandbox-identity-system"
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: sandbox-identity
+      app.kubernetes.io/component: manager
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: manager
+        app.kubernetes.io/name: sandbox-identity
+      annotations:
+        # The manager reads its ConfigMap only when it starts.
+        checksum/config: c9c0723cec1cd4418a00d09933b07c230ca723c58cf4d60cb83a7454174305d7
+    spec:
+      serviceAccountName: sandbox-identity-manager
+      # The preStop sleep, up to 30 s to stop serving, and up to 40 s to store a refresh that is under way.
+      terminationGracePeriodSeconds: 90
+      enableServiceLinks: false
+      containers:
+      - name: manager
+        image: "registry.invalid/manager:unset"
+        imagePullPolicy: IfNotPresent
+        args:
+        - --namespace=$(POD_NAMESPACE)
+        - --pod-ips=$(POD_IPS)
+        - --sidecar-image=$(SIDECAR_IMAGE)
+        - --sidecar-file=/etc/sandbox-identity/sidecar.yaml
+        - --extra-ca-file=/etc/sandbox-identity/extra-ca.pem
+        env:
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        - name: POD_IPS
+          valueFrom: {fieldRef: {fieldPath: status.podIPs}}
+        - name: SIDECAR_IMAGE
+          value: "registry.invalid/sidecar:unset"
+        - name: GOMEMLIMIT
+          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
+        - name: NO_PROXY
+          value: "$(KUBERNETES_SERVICE_HOST)"
+        ports:
+        - {name: link, containerPort: 7601}
+        - {name: webhook, containerPort: 9443}
+        - {name: probes, containerPort: 8081}
+        startupProbe:
+          httpGet: {path: /healthz, port: probes}
+          periodSeconds: 1
+          failureThreshold: 120
+        livenessProbe:
+          httpGet: {path: /healthz, port: probes}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: probes}
+          periodSeconds: 2
+          timeoutSeconds: 5
+        lifecycle:
+          # The API server goes on calling this replica until every node has dropped it from the Service.
+          preStop: {sleep: {seconds: 5}}
+        resources:
+          limits:
+            memory: 512Mi
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - {name: config, mountPath: /etc/sandbox-identity, readOnly: true}
+      volumes:
+      - name: config
+        configMap: {name: sandbox-identity-manager}
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: sandbox-identity
+            app.kubernetes.io/component: manager
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+
+---
+# Source: sandbox-identity/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: sandbox-identity
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+webhooks:
+- name: inject.sandboxidentity.dev
+  admissionReviewVersions: [v1]
+  # The manager fills in the caBundle.
+  clientConfig:
+    service: {name: sandbox-identity-webhook, namespace: "sandbox-identity-system", path: /inject}
+  failurePolicy: Fail
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  objectSelector:
+    matchExpressions:
+    - {key: sandboxidentity.dev/profile, operator: Exists}
+  # No update or deletion of a pod depends on the manager.
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}
+---
+# Source: sandbox-identity/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: sandbox-identity
+  labels:
+    app.kubernetes.io/name: sandbox-identity
+webhooks:
+- name: validate.sandboxidentity.dev
+  admissionReviewVersions: [v1]
+  # The manager fills in the caBundle.
+  clientConfig:
+    service: {name: sandbox-identity-webhook, namespace: "sandbox-identity-system", path: /validate}
+  failurePolicy: Fail
+  sideEffects: None
+  objectSelector:
+    matchExpressions:
+    - {key: sandboxidentity.dev/profile, operator: Exists}
+  # No update or deletion of a pod depends on the manager.
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE], scope: Namespaced}

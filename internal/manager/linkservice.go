@@ -1,0 +1,125 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	netutils "k8s.io/utils/net"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+)
+
+// A role cannot limit create to a name.
+// +kubebuilder:rbac:namespace=sandbox-identity-system,groups="",resources=services,verbs=create
+// +kubebuilder:rbac:namespace=sandbox-identity-system,groups="",resources=services,resourceNames=sandbox-identity-link,verbs=list;watch
+// +kubebuilder:rbac:namespace=sandbox-identity-system,groups=discovery.k8s.io,resources=endpointslices,verbs=create
+// +kubebuilder:rbac:namespace=sandbox-identity-system,groups=discovery.k8s.io,resources=endpointslices,resourceNames=sandbox-identity-link,verbs=list;watch;update
+
+const (
+	// LinkService is what sidecars dial, by its cluster IP. The manager makes it, so no uninstall removes it: a running
+	// pod cannot be given another address.
+	LinkService = "sandbox-identity-link"
+
+	linkPort     = 7601
+	linkPortName = "link"
+)
+
+// linkService keeps that Service, and its one endpoint. It has no selector: the leader names itself, so that no dial is
+// wasted on a standby.
+type linkService struct {
+	client client.Client
+	key    client.ObjectKey
+	podIPs []net.IP
+	port   int32
+	// lastIP is the cluster IP that running sidecars have. Only keepService uses it.
+	lastIP string
+}
+
+func addLinkService(mgr ctrl.Manager, options Options) (*linkService, error) {
+	_, port, err := splitAddress(options.LinkAddress)
+	if err != nil {
+		return nil, err
+	}
+	s := &linkService{client: mgr.GetClient(), key: client.ObjectKey{Namespace: options.Namespace, Name: LinkService}, podIPs: options.PodIPs, port: port}
+	atStart := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		queue.Add(ctrl.Request{NamespacedName: s.key})
+		return nil
+	})
+	return s, errors.Join(
+		ctrl.NewControllerManagedBy(mgr).Named("link-service").For(&corev1.Service{}).WatchesRawSource(atStart).
+			WithOptions(upkeep(false)).Complete(reconcile.Func(s.keepService)),
+		ctrl.NewControllerManagedBy(mgr).Named("link-endpoint").For(&discoveryv1.EndpointSlice{}).Watches(&corev1.Service{}, &handler.EnqueueRequestForObject{}).
+			WithOptions(upkeep(true)).Complete(reconcile.Func(s.keepEndpoint)),
+		mgr.AddReadyzCheck("link-service", func(request *http.Request) error {
+			_, err := s.address(request.Context())
+			return err
+		}),
+	)
+}
+
+func (s *linkService) address(ctx context.Context) (string, error) {
+	ip, err := s.clusterIP(ctx)
+	return net.JoinHostPort(ip, strconv.Itoa(linkPort)), err
+}
+
+func (s *linkService) clusterIP(ctx context.Context) (string, error) {
+	service := &corev1.Service{}
+	if err := s.client.Get(ctx, s.key, service); err != nil {
+		return "", err
+	}
+	if net.ParseIP(service.Spec.ClusterIP) == nil {
+		return "", fmt.Errorf("the Service %s has no cluster IP: delete it, and the manager makes its own", s.key)
+	}
+	return service.Spec.ClusterIP, nil
+}
+
+// keepService creates the Service. One that is deleted under a running manager comes back with the same address.
+func (s *linkService) keepService(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	ip, err := s.clusterIP(ctx)
+	if err == nil {
+		s.lastIP = ip
+	}
+	if !apierrors.IsNotFound(err) {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{}, client.IgnoreAlreadyExists(s.client.Create(ctx, &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.key.Namespace, Name: s.key.Name},
+		Spec:       corev1.ServiceSpec{ClusterIP: s.lastIP, Ports: []corev1.ServicePort{{Name: linkPortName, Port: linkPort}}},
+	}))
+}
+
+func (s *linkService) keepEndpoint(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	ip, err := s.clusterIP(ctx)
+	if err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	family := netutils.IPFamilyOfString(ip)
+	i := slices.IndexFunc(s.podIPs, func(own net.IP) bool { return netutils.IPFamilyOf(own) == family })
+	if i < 0 {
+		return ctrl.Result{}, fmt.Errorf("the Service %s is IPv%s, but this replica has only the addresses %v", s.key, family, s.podIPs)
+	}
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: s.key.Namespace, Name: s.key.Name}}
+	_, err = controllerutil.CreateOrUpdate(ctx, s.client, slice, func() error {
+		metav1.SetMetaDataLabel(&slice.ObjectMeta, discoveryv1.LabelServiceName, s.key.Name)
+		metav1.SetMetaDataLabel(&slice.ObjectMeta, discoveryv1.LabelManagedBy, "sandboxidentity.dev")
+		slice.AddressType = discoveryv1.AddressType("IPv" + family)
+		slice.Endpoints = []discoveryv1.Endpoint{{Addresses: []string{s.podIPs[i].String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}}
+		slice.Ports = []discoveryv1.EndpointPort{{Name: new(linkPortName), Port: new(s.port), Protocol: new(corev1.ProtocolTCP)}}
+		return nil
+	})
+	return ctrl.Result{}, client.IgnoreAlreadyExists(err)
+}
