@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"sync"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 
@@ -61,6 +62,10 @@ func (w *Writer) put(name string, content []byte) error {
 		return nil
 	}
 	if err := replace(w.layout.Path(name), content); err != nil {
+		// The error reaches a status. With the temporary file's name in it, each retry would be news.
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			err = errno
+		}
 		return fmt.Errorf("writing %s: %w", name, err)
 	}
 	w.written[name] = content
