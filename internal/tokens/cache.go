@@ -74,7 +74,7 @@ func (c *Cache[W]) Get(request Request, waiter W) Answer {
 	e.askedAt = now
 
 	if !e.minting() && e.due(request, now) {
-		e.mintingSince, e.waiters = now, map[W]struct{}{}
+		e.begin(now)
 		go c.mint(e, request, e.rejected)
 	}
 	if e.minting() {

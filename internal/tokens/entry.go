@@ -14,6 +14,8 @@ const (
 	lastPassingRetry = 30 * time.Second
 	lastRetry        = 2 * time.Minute
 	maxRetryAfter    = time.Hour
+	// overdue is how late a retry has to be to show that nobody was waiting for it.
+	overdue = time.Second
 )
 
 // entry is the state of one credential. It is guarded by the cache's lock.
@@ -60,6 +62,15 @@ func (e *entry[W]) fresh(request Request, now time.Time) bool {
 
 func (e *entry[W]) due(request Request, now time.Time) bool {
 	return !e.fresh(request, now) && !now.Before(e.retryAt)
+}
+
+// begin notes that a mint has started. It drops a failure that nobody has retried in time: that says nothing about the
+// provider now, and would have a switch confirmed as logged out while its token is on the way.
+func (e *entry[W]) begin(now time.Time) {
+	e.mintingSince, e.waiters = now, map[W]struct{}{}
+	if now.Sub(e.retryAt) > overdue {
+		e.failure = nil
+	}
 }
 
 func (e *entry[W]) answer(request Request, now time.Time) Answer {
