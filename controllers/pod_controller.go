@@ -51,7 +51,7 @@ func (r *podReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 			return ctrl.Result{}, err
 		}
 	}
-	if pod == nil || pod.Labels[v1alpha1.ProfileLabel] == "" || pod.DeletionTimestamp != nil {
+	if pod == nil || !metav1.HasLabel(pod.ObjectMeta, v1alpha1.ProfileLabel) || pod.DeletionTimestamp != nil {
 		return ctrl.Result{}, nil
 	}
 	return ctrl.Result{}, r.create(ctx, pod)
@@ -91,10 +91,12 @@ func (r *podReconciler) remove(ctx context.Context, identity *v1alpha1.SandboxId
 func (r *podReconciler) create(ctx context.Context, pod *corev1.Pod) error {
 	identity := identityFor(pod)
 	err := r.client.Create(ctx, identity)
-	if apierrors.IsInvalid(err) && identity.Spec.Actor != "" {
-		r.warn(pod, "InvalidCreator", "the annotation "+v1alpha1.CreatorAnnotation+" is not an actor, so the pod starts as nobody: "+err.Error())
+	if refusal := err; apierrors.IsInvalid(refusal) && identity.Spec.Actor != "" {
+		// The creator is to blame only if the object is accepted without it.
 		identity.Spec.Actor = ""
-		err = r.client.Create(ctx, identity)
+		if err = r.client.Create(ctx, identity); err == nil {
+			r.warn(pod, "InvalidCreator", "the annotation "+v1alpha1.CreatorAnnotation+" is not an actor, so the pod starts as nobody: "+refusal.Error())
+		}
 	}
 	switch {
 	case apierrors.IsInvalid(err):
