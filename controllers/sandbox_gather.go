@@ -69,6 +69,11 @@ func (r *sandboxReconciler) gather(ctx context.Context, key client.ObjectKey, no
 		return s, nil
 	}
 	s.pod = pod
+	if finished(pod) {
+		// Such a pod may be kept for days, and its tokens would go on rotating.
+		s.withheld = binding.Failf(binding.PodFinished, "this pod has finished")
+		return s, nil
+	}
 	if s.profile, s.withheld, err = r.profileOf(ctx, s.identity); s.profile == nil {
 		return s, err
 	}

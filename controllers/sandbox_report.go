@@ -15,7 +15,7 @@ import (
 const (
 	// relinkTime is how long a new leader gives the sidecars to find it, before it calls them gone.
 	relinkTime = 30 * time.Second
-	// pushRetry is the pause after a push that the sidecar refused.
+	// pushRetry is the pause before the same binding is pushed again.
 	pushRetry = time.Second
 )
 
@@ -40,6 +40,9 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 		s.progress.unheardSince = now
 	}
 	v := judge(s, wanted, receipt, r.startedAt, now)
+	if receipt.NeedsPush(now) {
+		v.judgeAgainAt = binding.Earliest(v.judgeAgainAt, now.Add(pushRetry))
+	}
 	if v.held == nil && v.reason == "" {
 		return v.judgeAgainAt, nil
 	}
@@ -67,12 +70,12 @@ func judge(s *sandbox, wanted binding.Binding, receipt binding.Receipt, leadingS
 	switch {
 	case s.pod == nil:
 		return verdict{reason: v1alpha1.ReasonPodNotFound, message: "the pod that this object was made for is gone, or no longer has its label"}
-	case s.pod.Status.Phase == corev1.PodSucceeded || s.pod.Status.Phase == corev1.PodFailed:
+	case finished(s.pod):
 		return verdict{reason: v1alpha1.ReasonPodFinished, message: "the pod has finished, in the phase " + string(s.pod.Status.Phase)}
 	case receipt.Delivery == binding.Acknowledged:
 		return judgeHeld(wanted.Keeping(receipt.Kept, now))
 	case receipt.Delivery == binding.Refused:
-		return verdict{reason: v1alpha1.ReasonPushFailed, message: "the sidecar could not apply the binding: " + receipt.Error, judgeAgainAt: now.Add(pushRetry)}
+		return verdict{reason: v1alpha1.ReasonPushFailed, message: "the sidecar could not apply the binding: " + receipt.Error}
 	case receipt.Delivery == binding.Unlinked && !hasSidecar(s.pod):
 		return verdict{reason: v1alpha1.ReasonNoSidecar, message: "the pod has no sidecar, which is added only to a pod that is created with the label " +
 			v1alpha1.ProfileLabel + ": create the pod again"}
@@ -104,6 +107,10 @@ func judgeHeld(held binding.Binding) verdict {
 		v.judgeAgainAt = binding.Earliest(v.judgeAgainAt, expires)
 	}
 	return v
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func hasSidecar(pod *corev1.Pod) bool {

@@ -38,6 +38,7 @@ const (
 	ProfileNotFound       Reason = "ProfileNotFound"
 	NamespaceNotSelected  Reason = "NamespaceNotSelected"
 	IdentityNotFound      Reason = "IdentityNotFound"
+	PodFinished           Reason = "PodFinished"
 )
 
 // Failure is an error that carries its reason. Its message names the cause and the next step, and holds no token.

@@ -1,5 +1,7 @@
 package binding
 
+import "time"
+
 // Pod names a sandbox's pod. Only the UID tells a pod from its replacement.
 type Pod struct {
 	Namespace string
@@ -30,4 +32,15 @@ type Receipt struct {
 	// Kept holds the credentials that the sidecar kept in place of pushed ones (see Binding.Keeping), without their
 	// secrets.
 	Kept map[SurfaceID]Credential
+}
+
+// NeedsPush reports whether the same binding has to be pushed again: it was refused, or a credential that the sidecar
+// kept in place of a pushed one has expired.
+func (r Receipt) NeedsPush(now time.Time) bool {
+	for _, kept := range r.Kept {
+		if !kept.Usable(now) {
+			return true
+		}
+	}
+	return r.Delivery == Refused
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/link/linkpb"
 )
 
-// resendAfter is the least time before a refused binding is pushed again.
+// resendAfter is the least time before the same binding is pushed again.
 const resendAfter = 500 * time.Millisecond
 
 // stream is the manager's end of one link. Only the latest binding matters, so a slow sidecar skips the ones between.
@@ -37,8 +37,8 @@ func (s *stream) offer(wanted binding.Binding) binding.Receipt {
 	switch {
 	case s.number == 0 || !reflect.DeepEqual(wanted, s.latest):
 		s.latest, s.receipt = wanted, binding.Receipt{Delivery: binding.Sent}
-	case s.receipt.Delivery == binding.Refused && s.answered && time.Since(s.pushedAt) >= resendAfter:
-		// The refusal stands until the sidecar says otherwise.
+	case s.receipt.NeedsPush(time.Now()) && s.answered && time.Since(s.pushedAt) >= resendAfter:
+		// The receipt stands until the sidecar says otherwise.
 	default:
 		return s.receipt
 	}
