@@ -1,0 +1,27 @@
+# The surfaces that a sandbox gets.
+apiVersion: sandboxidentity.dev/v1alpha1
+kind: SandboxIdentityProfile
+metadata:
+  name: default
+spec:
+  # Whoever can create a pod or patch a SandboxIdentity in these namespaces can act as any actor.
+  namespaceSelector:
+    matchLabels: {kubernetes.io/metadata.name: agents}
+  github:
+    providerRef: {name: github}
+    # Narrows each person's token. Without it, the token reaches all that both the person and the App can.
+    access:
+    - {owner: acme, repositories: [app], permissions: {contents: write, pull_requests: write}}
+    # Lets the App's bot stand in for someone who has not connected. Without it, they are logged out.
+    botAccess:
+    - {owner: acme, repositories: [app], permissions: {contents: read}}
+  mcpServers:
+  - name: analytics
+    url: https://analytics.example.com/mcp
+    providerRef: {name: sso}
+    headers:
+    - {name: x-project, value: "1"}
+  - name: tracker
+    url: https://tracker.example.com/mcp
+    providerRef: {name: workforce}
+    scopes: [read]
