@@ -31,7 +31,12 @@ type Options struct {
 	Binaries string
 	// ManagerArgs are further flags for each manager.
 	ManagerArgs []string
+	// Checks watch the World from before its first manager starts until its last has stopped.
+	Checks []Check
 }
+
+// Check starts to watch a World. What verdict returns, Close returns.
+type Check func(*World) (verdict func() error, err error)
 
 // World is an API server with the shipped CRDs and roles, a private network, and a manager that runs under its own role.
 type World struct {
@@ -84,6 +89,13 @@ func (w *World) start(ctx context.Context) (err error) {
 	w.say("starting etcd, the API server and the manager")
 	if err := w.startCluster(ctx, w.options.Audit); err != nil {
 		return err
+	}
+	for _, check := range w.options.Checks {
+		verdict, err := check(w)
+		if err != nil {
+			return err
+		}
+		w.add(verdict)
 	}
 	if w.Network, err = network.New(network.Options{}); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,11 +21,14 @@ import (
 var (
 	shared  *rig.World
 	tenants atomic.Int64
+	// checks are the package's, for each of its Worlds.
+	checks []rig.Check
 )
 
-// Main is a package's TestMain. It starts the World that New uses.
+// Main is a package's TestMain. It starts the World that New uses. The options' Checks apply to OwnWorld too.
 func Main(m *testing.M, options rig.Options) {
 	var err error
+	checks = options.Checks
 	if shared, err = rig.Start(context.Background(), options); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -43,7 +47,7 @@ func Shared() *rig.World { return shared }
 // OwnWorld starts a World for one test, which may stop its manager, or give it other flags.
 func OwnWorld(t *testing.T, options rig.Options) *rig.World {
 	t.Helper()
-	options.Binaries = shared.Binaries
+	options.Binaries, options.Checks = shared.Binaries, slices.Concat(checks, options.Checks)
 	world, err := rig.Start(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, world.Close()) })
