@@ -47,8 +47,6 @@ func measureClients(ctx context.Context, sandbox *rig.Sandbox) ([]row, error) {
 
 	var rows []row
 	measure := func(name string, rounds int, of func(caller) step) error {
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-		defer cancel()
 		times, err := compare(ctx, name, rounds, of(proxied), of(direct))
 		if err == nil {
 			rows = append(rows, times.row(name, "direct", 50))
@@ -131,7 +129,7 @@ func (c caller) callTool(tool string) step {
 func (c caller) shell(preparation, script string) step {
 	run := func(ctx context.Context, script string) error {
 		command := c.sandbox.Command(ctx, "sh", "-ec", script)
-		command.Env = c.env
+		command.Env, command.WaitDelay = c.env, time.Second
 		_, err := rig.Output(command)
 		return err
 	}

@@ -59,9 +59,11 @@ func compare(ctx context.Context, name string, rounds int, product, baseline ste
 	for round := -max(2, rounds/10); round < rounds; round++ {
 		for turn := range 2 {
 			side := (round + turn) & 1
+			ctx, cancel := context.WithTimeout(ctx, rig.Patience)
 			took, err := [2]step{product, baseline}[side](ctx)
+			cancel()
 			if err != nil {
-				return times, fmt.Errorf("%s: %w", name, err)
+				return times, fmt.Errorf("%s, %s: %w", name, [2]string{"the product", "the baseline"}[side], err)
 			}
 			if round >= 0 {
 				times[side] = append(times[side], took)
