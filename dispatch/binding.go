@@ -25,7 +25,7 @@ type Binding struct {
 	// Warnings say, with the next step, why a surface does not act as the actor.
 	Warnings []string `json:"warnings,omitempty"`
 
-	claim claim
+	uid types.UID
 }
 
 func bindingOf(confirmed *v1alpha1.SandboxIdentity) *Binding {
@@ -34,7 +34,7 @@ func bindingOf(confirmed *v1alpha1.SandboxIdentity) *Binding {
 		Namespace: confirmed.Namespace, Pod: confirmed.Name, PodUID: podOf(confirmed),
 		Actor: string(status.Actor), Turn: status.Turn, GitHub: status.GitHub,
 		Prompt: conditionOf(status.Conditions, v1alpha1.ConditionReady).Message,
-		claim:  claim{key: keyOf(confirmed), uid: confirmed.UID, spec: confirmed.Spec},
+		uid:    confirmed.UID,
 	}
 	if status.MCP != nil {
 		b.MCPServers = status.MCP.Servers
@@ -56,7 +56,8 @@ func podOf(identity *v1alpha1.SandboxIdentity) types.UID {
 	return ""
 }
 
-// claim is a turn that was written, or may have been, to one very object. The zero claim is none.
+// claim is a turn that was written, or may have been, to one very object. The zero claim is none. One that
+// is known only by its turn has no uid and no actor.
 type claim struct {
 	key  types.NamespacedName
 	uid  types.UID
@@ -68,9 +69,9 @@ type claim struct {
 // lostIn says why the latest version, which may be nil, is no longer this turn's.
 func (c claim) lostIn(latest *v1alpha1.SandboxIdentity) error {
 	switch {
-	case latest == nil || latest.UID != c.uid || latest.DeletionTimestamp != nil:
+	case latest == nil || c.uid != "" && latest.UID != c.uid || latest.DeletionTimestamp != nil:
 		return failf(ErrReplaced, "the sandbox %s was deleted or replaced", c.key)
-	case latest.Spec.Turn == c.spec.Turn && latest.Spec.Actor == c.spec.Actor, latest.ResourceVersion == c.inFlightAt:
+	case latest.Spec.Turn == c.spec.Turn && (c.spec.Actor == "" || latest.Spec.Actor == c.spec.Actor), latest.ResourceVersion == c.inFlightAt:
 		return nil
 	}
 	return supersededBy(latest)

@@ -39,7 +39,7 @@ func (c *Client) Turn(ctx context.Context, request Request, deliver func(context
 		return err
 	}
 
-	turn, stopGuarding := guard(ctx, sandbox, bound.claim)
+	turn, stopGuarding := guard(ctx, sandbox, written)
 	defer func() {
 		stopGuarding()
 		if failure := c.release(context.WithoutCancel(ctx), sandbox, written); !lost(err) || !lost(failure) {
@@ -66,13 +66,19 @@ func lost(err error) bool { return errors.Is(err, ErrSuperseded) || errors.Is(er
 // Release ends a turn that Bind began, and returns once the sidecar is logged out or has moved on. If the sandbox is no
 // longer that turn's, it changes nothing, and returns ErrSuperseded or ErrReplaced. To log out whoever is speaking, Bind
 // with no actor.
+//
+// The Binding may come from another process: it needs only Namespace, Pod and Turn.
 func (c *Client) Release(ctx context.Context, bound *Binding) error {
-	if bound == nil || bound.claim == (claim{}) {
-		return failf(ErrInvalid, "only a Binding that Bind returned can be released")
+	if bound == nil || bound.Turn == "" {
+		return failf(ErrInvalid, "there is no turn to release")
 	}
-	sandbox := c.sandboxes.follow(bound.claim.key)
+	request := Request{Namespace: bound.Namespace, Pod: bound.Pod}
+	if err := request.check(); err != nil {
+		return err
+	}
+	sandbox := c.sandboxes.follow(request.key())
 	defer sandbox.close()
-	return c.release(ctx, sandbox, bound.claim)
+	return c.release(ctx, sandbox, claim{key: sandbox.key, uid: bound.uid, spec: v1alpha1.SandboxIdentitySpec{Actor: v1alpha1.Actor(bound.Actor), Turn: bound.Turn}})
 }
 
 func (c *Client) release(ctx context.Context, sandbox sandboxView, held claim) error {
@@ -104,6 +110,7 @@ func (c *Client) withdraw(ctx context.Context, sandbox sandboxView, held claim) 
 	base, _ := sandbox.latest()
 	for {
 		if held.lostIn(base) == nil {
+			nobody.uid = base.UID
 			if patched, _, err = c.patch(ctx, sandbox, base, nobody.spec); !outdated(err) {
 				return patched, nobody, err
 			}
