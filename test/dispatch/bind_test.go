@@ -179,7 +179,7 @@ func TestALaterPatchForTheSameActorConfirmsNoEarlierOne(t *testing.T) {
 func TestRacingClientsSucceedOnlyOnTheirOwnTurns(t *testing.T) {
 	f := newFixture(t)
 	sandbox := f.sandbox("sb")
-	history, err := f.World.Client.Watch(t.Context(), &v1alpha1.SandboxIdentityList{}, client.InNamespace(f.Namespace))
+	history, err := f.World.Client.Watch(t.Context(), &v1alpha1.SandboxIdentityList{}, client.InNamespace(f.Namespace), fromCache())
 	require.NoError(t, err)
 	defer history.Stop()
 	var confirmed, claimed sync.Map

@@ -195,3 +195,8 @@ func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
 		return w.next.RoundTrip(request)
 	})
 }
+
+// fromCache starts a watch where the API server's cache is. From the latest version, it can time out on an older etcd.
+func fromCache() client.ListOption {
+	return &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+}

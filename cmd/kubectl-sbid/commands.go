@@ -1,0 +1,112 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sandbox-identity/sandbox-identity/dispatch"
+	"github.com/sandbox-identity/sandbox-identity/internal/plugin"
+)
+
+func useCommand(p *plugin.Plugin) *cobra.Command {
+	var podUID, messageID string
+	command := &cobra.Command{
+		Use:               "use POD ACTOR",
+		Short:             "Make a sandbox act as a person, and wait until it does",
+		Long:              "Make a sandbox act as a person, under a new turn, and wait until its sidecar has acknowledged that.\nIt prints a sentence that can be put before the prompt. Deliver the message only if it exits with 0.",
+		Example:           "  kubectl sbid use sb-1 bob\n  kubectl sbid use -o jsonpath='{.turn}' -- sb-1 \"$actor\"",
+		Args:              usage(cobra.ExactArgs(2)),
+		ValidArgsFunction: completeArgs(p.Pods, p.Actors),
+		RunE: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("pod-uid") && podUID == "" {
+				return plugin.Usagef("--pod-uid is empty")
+			}
+			return p.Use(command.Context(), args[0], args[1], podUID, messageID)
+		},
+	}
+	command.Flags().StringVar(&podUID, "pod-uid", "", "switch only the pod with this UID, and no other of its name")
+	command.Flags().StringVar(&messageID, "message-id", "", "begin the turn with this, for the audit log")
+	return command
+}
+
+func releaseCommand(p *plugin.Plugin) *cobra.Command {
+	command := &cobra.Command{
+		Use:               "release POD",
+		Short:             "Log a sandbox out, and wait until it is",
+		Example:           "  kubectl sbid release sb-1\n  kubectl sbid release sb-1 --turn \"$turn\"",
+		Args:              usage(cobra.ExactArgs(1)),
+		ValidArgsFunction: completeArgs(p.Pods),
+	}
+	turn := command.Flags().String("turn", "", "release only this turn, and leave a later one alone")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		// An empty variable in a script must not come to mean anybody's turn.
+		if !command.Flags().Changed("turn") {
+			turn = nil
+		}
+		return p.Release(command.Context(), args[0], turn)
+	}
+	return command
+}
+
+func connectCommand(p *plugin.Plugin) *cobra.Command {
+	var (
+		request dispatch.ConnectRequest
+		noWait  bool
+	)
+	command := &cobra.Command{
+		Use:               "connect ACTOR PROVIDER",
+		Short:             "Show the link at which a person connects an account, and wait for them",
+		Example:           "  kubectl sbid connect carol github --expected-account carol-gh",
+		Args:              usage(cobra.ExactArgs(2)),
+		ValidArgsFunction: completeArgs(p.Actors, p.Providers),
+		RunE: func(command *cobra.Command, args []string) error {
+			request.Actor, request.Provider = args[0], args[1]
+			return p.Connect(command.Context(), request, !noWait)
+		},
+	}
+	command.Flags().BoolVar(&request.Renew, "renew", false, "make a new link, also if the person is connected or has one open")
+	command.Flags().StringVar(&request.ExpectedAccount, "expected-account", "", "the only account that may be connected, such as a GitHub login")
+	command.Flags().BoolVar(&noWait, "no-wait", false, "print the link, and exit")
+	return command
+}
+
+func disconnectCommand(p *plugin.Plugin) *cobra.Command {
+	var all bool
+	command := &cobra.Command{
+		Use:     "disconnect ACTOR (PROVIDER | --all)",
+		Short:   "Delete a person's connection, which logs them out and revokes the grant",
+		Example: "  kubectl sbid disconnect carol github\n  kubectl sbid disconnect carol --all",
+		Args: usage(func(command *cobra.Command, args []string) error {
+			if all {
+				return cobra.ExactArgs(1)(command, args)
+			}
+			return cobra.ExactArgs(2)(command, args)
+		}),
+		ValidArgsFunction: completeArgs(p.Actors, p.Providers),
+		RunE: func(command *cobra.Command, args []string) error {
+			if all {
+				return p.Disconnect(command.Context(), args[0], nil)
+			}
+			return p.Disconnect(command.Context(), args[0], &args[1])
+		},
+	}
+	command.Flags().BoolVar(&all, "all", false, "disconnect every provider")
+	return command
+}
+
+func doctorCommand(p *plugin.Plugin) *cobra.Command {
+	var actor string
+	command := &cobra.Command{
+		Use:               "doctor [POD]",
+		Short:             "Find out why a sandbox is not Ready, or does not act as the speaker",
+		Long:              "Check the install, and a pod's link, profile, providers and connections. Each finding names the next step.",
+		Example:           "  kubectl sbid doctor\n  kubectl sbid doctor sb-1 --actor carol",
+		Args:              usage(cobra.MaximumNArgs(1)),
+		ValidArgsFunction: completeArgs(p.Pods),
+		RunE: func(command *cobra.Command, args []string) error {
+			return p.Doctor(command.Context(), append(args, "")[0], actor)
+		},
+	}
+	command.Flags().StringVar(&actor, "actor", "", "check this person's connections (default: whoever is speaking)")
+	completeFlag(command, "actor", p.Actors)
+	return command
+}

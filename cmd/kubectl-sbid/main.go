@@ -1,0 +1,107 @@
+// Command kubectl-sbid is the plugin kubectl sbid. Under the name kubectl_complete-sbid it completes its own arguments.
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/sandbox-identity/sandbox-identity/dispatch"
+	"github.com/sandbox-identity/sandbox-identity/internal/plugin"
+	"github.com/sandbox-identity/sandbox-identity/internal/version"
+)
+
+const managerNamespaceVariable = "KUBECTL_SBID_MANAGER_NAMESPACE"
+
+func main() {
+	p := &plugin.Plugin{
+		IOStreams: genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr},
+		Kube:      genericclioptions.NewConfigFlags(true),
+	}
+	root := command(p)
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := root.ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		os.Exit(p.Fail(err))
+	}
+}
+
+func command(p *plugin.Plugin) *cobra.Command {
+	root := &cobra.Command{
+		Use:               "kubectl-sbid",
+		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl sbid"},
+		Long:              "Say who is speaking to the agent in a sandbox, and connect people's accounts.\n\n" + plugin.ExitCodes,
+		Version:           version.Version,
+		Args:              usage(cobra.NoArgs),
+		RunE:              func(root *cobra.Command, _ []string) error { return root.Help() },
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("timeout") && p.Timeout <= 0 {
+				return plugin.Usagef("--timeout must be more than 0")
+			}
+			return nil
+		},
+	}
+	root.SetFlagErrorFunc(wrongUse)
+	root.AddCommand(useCommand(p), releaseCommand(p), connectCommand(p), disconnectCommand(p), doctorCommand(p))
+
+	flags := root.PersistentFlags()
+	p.Kube.CacheDir = nil // It is for discovery.
+	p.Kube.AddFlags(flags)
+	flags.VarP(&p.Output, "output", "o", "json or jsonpath=TEMPLATE")
+	flags.DurationVar(&p.Timeout, "timeout", 0, "how long to wait (default 30s, and for connect until the link expires)")
+	flags.StringVar(&p.ManagerNamespace, "manager-namespace", cmp.Or(os.Getenv(managerNamespaceVariable), dispatch.DefaultManagerNamespace),
+		"the manager's namespace, which has the connections; or set "+managerNamespaceVariable)
+	completeFlag(root, "namespace", p.Namespaces)
+	completeFlag(root, "manager-namespace", p.Namespaces)
+	completeFlag(root, "output", func(context.Context) []string { return []string{"json", "jsonpath="} })
+	return root
+}
+
+func wrongUse(command *cobra.Command, err error) error {
+	return plugin.Usagef("%v: see %s --help", err, command.CommandPath())
+}
+
+func usage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if err := check(command, args); err != nil {
+			return wrongUse(command, err)
+		}
+		return nil
+	}
+}
+
+type candidates func(context.Context) []string
+
+func (c candidates) complete(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return slices.DeleteFunc(c(command.Context()), func(value string) bool { return !strings.HasPrefix(value, typed) }), cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeFlag(command *cobra.Command, name string, values candidates) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(name, values.complete))
+}
+
+// completeArgs takes the candidates for each position.
+func completeArgs(positions ...candidates) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) >= len(positions) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return positions[len(args)].complete(command, args, typed)
+	}
+}

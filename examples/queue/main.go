@@ -1,0 +1,101 @@
+// Command queue is a small dispatcher. It reads messages from standard input, one a line:
+//
+//	POD <tab> ACTOR <tab> TEXT
+//
+// Each sandbox gets its messages in order and one at a time, as their actors, while different sandboxes run at once. To
+// deliver one it runs its arguments as a command, with $POD set and the prompt on standard input:
+//
+//	queue sh -c 'kubectl exec -i "$POD" -c agent -- my-agent'
+//
+// The cluster and the namespace are those of kubectl's current context.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/sandbox-identity/sandbox-identity/dispatch"
+)
+
+func main() {
+	log.SetFlags(0)
+	if err := run(os.Args[1:]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(command []string) error {
+	if len(command) == 0 {
+		return errors.New("usage: queue COMMAND [ARGUMENT...] < MESSAGES")
+	}
+	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
+	config, err := kubeconfig.ClientConfig()
+	if err != nil {
+		return err
+	}
+	namespace, _, err := kubeconfig.Namespace()
+	if err != nil {
+		return err
+	}
+	client, err := dispatch.New(config, dispatch.Options{})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	// After a signal the running turns are cancelled, and still release their sandboxes.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var turns queues
+	for line := range lines(ctx) {
+		fields := strings.SplitN(line, "\t", 3)
+		turns.add(fields[0], func() error {
+			if len(fields) != 3 || fields[1] == "" {
+				return fmt.Errorf("%q is not POD, ACTOR and TEXT with tabs between them", line)
+			}
+			request := dispatch.Request{Namespace: namespace, Pod: fields[0], Actor: fields[1]}
+			return client.Turn(ctx, request, func(ctx context.Context, bound *dispatch.Binding) error {
+				agent := exec.CommandContext(ctx, command[0], command[1:]...) //nolint:gosec // It is the user's own command.
+				agent.Env = append(os.Environ(), "POD="+bound.Pod)
+				agent.Stdin, agent.Stdout, agent.Stderr = strings.NewReader(bound.Prompt+"\n\n"+fields[2]+"\n"), os.Stdout, os.Stderr
+				return agent.Run()
+			})
+		})
+	}
+	return turns.wait()
+}
+
+// lines yields standard input until it or ctx ends.
+func lines(ctx context.Context) iter.Seq[string] {
+	read := make(chan string)
+	go func() {
+		defer close(read)
+		input := bufio.NewReader(os.Stdin)
+		for line, _ := input.ReadString('\n'); line != ""; line, _ = input.ReadString('\n') {
+			read <- strings.TrimSuffix(line, "\n")
+		}
+	}()
+	return func(yield func(string) bool) {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case line, ok := <-read:
+				if !ok || !yield(line) {
+					return
+				}
+			}
+		}
+	}
+}

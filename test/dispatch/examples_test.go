@@ -1,0 +1,77 @@
+package dispatch_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/test/rig"
+	"github.com/sandbox-identity/sandbox-identity/test/rig/rigtest"
+)
+
+// agent appends, to a file for its pod, the message and the GitHub login that the pod's sidecar shows at that moment.
+const agent = `text=$(tail -n 1); echo "$text $(sed -n 's/.*"login": "\(.*\)".*/\1/p' "$0/$POD/identity.json")" >>"$0/$POD.log"; [ "$text" != fail ]`
+
+// chat returns a folder for the agent, and a function that reads a pod's log.
+func chat(t *testing.T, sandboxes ...*rig.Sandbox) (string, func(pod string) string) {
+	dir := t.TempDir()
+	for _, sandbox := range sandboxes {
+		require.NoError(t, os.Symlink(sandbox.Layout.Dir, filepath.Join(dir, sandbox.Pod.Name)))
+	}
+	return dir, func(pod string) string {
+		log, err := os.ReadFile(filepath.Join(dir, pod+".log"))
+		require.NoError(t, err)
+		return string(log)
+	}
+}
+
+func TestTheGoQueueDeliversEachSandboxsMessagesInOrder(t *testing.T) {
+	f := newFixture(t)
+	f.Connect("alice", "bob")
+	one, two := f.sandbox("one"), f.sandbox("two")
+	dir, log := chat(t, one, two)
+	queue := filepath.Join(dir, "queue")
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", queue, "./examples/queue")
+	build.Dir, build.Env = f.World.Root, append(os.Environ(), "CGO_ENABLED=0")
+	_, err := rig.Output(build)
+	require.NoError(t, err)
+	me := f.user(rig.DispatcherRole)
+
+	command := me.command(queue, "sh", "-c", agent, dir)
+	command.Stdin = strings.NewReader("one\talice\tfirst\ntwo\tbob\tfail\none\tbob\tsecond\nnonsense\ntwo\talice\tagain\none\talice\tthird")
+	result := run(t, command)
+	assert.Equal(t, 1, result.code)
+	assert.Contains(t, result.stderr, "2 of the turns failed")
+	assert.Equal(t, "first alice-gh\nsecond bob-gh\nthird alice-gh\n", log("one"))
+	assert.Equal(t, "fail bob-gh\nagain alice-gh\n", log("two"))
+	assert.Empty(t, held(t, one).Actor+held(t, two).Actor)
+
+	command = me.command(queue, "sleep", "600")
+	input, err := command.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, command.Start())
+	_, err = input.Write([]byte("one\tbob\tlong\n"))
+	require.NoError(t, err)
+	rigtest.Eventually(t, func(c *assert.CollectT) { assert.EqualValues(c, "bob", live(c, one).Status.Actor) })
+	require.NoError(t, command.Process.Signal(syscall.SIGTERM))
+	assert.Error(t, command.Wait())
+	assert.Empty(t, live(t, one).Spec.Actor, "a signal must release the sandbox")
+}
+
+func TestTheShellQueueDeliversInOrder(t *testing.T) {
+	f := newFixture(t)
+	f.Connect("alice", "bob")
+	sandbox := f.sandbox("sb")
+	dir, log := chat(t, sandbox)
+	command := f.user(rig.DispatcherRole).command(filepath.Join(f.World.Root, "examples", "queue.sh"), "sb", "sh", "-c", agent, dir)
+	command.Stdin = strings.NewReader("alice\tfirst\nbob \tnever\nbob\tfail\nalice\t$(true) third")
+	assert.Equal(t, 1, run(t, command).code)
+	assert.Equal(t, "first alice-gh\nfail bob-gh\n$(true) third alice-gh\n", log("sb"))
+	assert.Empty(t, held(t, sandbox).Actor)
+}
