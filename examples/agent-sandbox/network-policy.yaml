@@ -1,0 +1,23 @@
+# agent-sandbox keeps a template's pods from all private addresses, the manager's included. This adds the link to what they may reach.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: sandbox-identity-link
+spec:
+  podSelector:
+    matchExpressions:
+    - {key: sandboxidentity.dev/profile, operator: Exists}
+    # A Sandbox without a template has no other policy, so this one would cut it off from GitHub.
+    - {key: agents.x-k8s.io/sandbox-template-ref-hash, operator: Exists}
+  policyTypes: [Egress]
+  egress:
+  - to:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: sandbox-identity-system
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/name: sandbox-identity
+          app.kubernetes.io/component: manager
+    ports:
+    - port: 7601
