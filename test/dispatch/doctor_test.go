@@ -1,16 +1,23 @@
 package dispatch_test
 
 import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -103,6 +110,41 @@ func TestDoctorSaysWhatTheUserMayNotReadAndGoesOn(t *testing.T) {
 	assert.Regexp(t, `unknown +pod +not checked, since you may not get pods in `+f.Namespace, output)
 	assert.Regexp(t, `unknown +profile +not checked`, output)
 	assert.Regexp(t, `problem +github +commits and pushes are the bot's.*kubectl sbid connect carol `+f.GitHubProvider, output)
+}
+
+func TestDoctorRecognisesTheShippedWebhook(t *testing.T) {
+	f := newFixture(t)
+	f.awaitFinding(doctor.Patient{}, report.Warning, "webhook", "no webhook adds the sidecar")
+	manifests, err := os.Open(filepath.Join(f.World.Root, "config", "default", "install.yaml"))
+	require.NoError(t, err)
+	defer manifests.Close()
+	var shipped admissionv1.MutatingWebhookConfiguration
+	for documents := yaml.NewYAMLToJSONDecoder(manifests); shipped.Kind != "MutatingWebhookConfiguration"; {
+		shipped = admissionv1.MutatingWebhookConfiguration{}
+		require.NoError(t, documents.Decode(&shipped))
+	}
+	shipped.Webhooks[0].Rules = nil // Nothing serves it here.
+	require.NoError(t, f.Client.Create(t.Context(), &shipped))
+	t.Cleanup(func() { assert.NoError(t, f.Client.Delete(context.Background(), &shipped)) })
+	f.awaitFinding(doctor.Patient{}, report.OK, "webhook", shipped.Name)
+}
+
+func TestAClusterWithoutTheProductIsToldFromOneThatIsDown(t *testing.T) {
+	t.Parallel()
+	var down atomic.Bool
+	cluster := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			http.Error(w, "no backend", http.StatusBadGateway)
+		} else {
+			http.NotFound(w, r)
+		}
+	}))
+	defer cluster.Close()
+	me := user{t, rigtest.Shared(), os.DevNull}
+	assert.Contains(t, me.sbid(8, "doctor", "--server", cluster.URL).stdout, "does not have the kind SandboxIdentity")
+	assert.Contains(t, me.sbid(1, "use", "sb", "bob", "--server", cluster.URL).stderr, "Check that sandbox-identity is installed")
+	down.Store(true)
+	assert.Contains(t, me.sbid(1, "doctor", "--server", cluster.URL).stderr, "no backend")
 }
 
 func TestTheSidecarsDoctorChecksTheAgentsVariables(t *testing.T) {
