@@ -1,0 +1,132 @@
+// Package webhook tests the chart, and the managers that its Deployment describes, on a real API server. No kubelet runs.
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/sandbox-identity/sandbox-identity/test/rig"
+)
+
+const (
+	chart = "charts/sandbox-identity"
+	// system is not the default namespace, so that a name that is fixed by mistake shows.
+	system = "identity"
+	images = "manager.image.repository=example.test/manager,manager.image.tag=v1,sidecar.image.repository=example.test/sidecar,sidecar.image.tag=v1"
+)
+
+// namespaces get their ServiceAccounts by hand, since no controller manager runs.
+const namespaces = `
+apiVersion: v1
+kind: List
+items:
+- {apiVersion: v1, kind: Namespace, metadata: {name: ` + system + `, labels: {pod-security.kubernetes.io/enforce: restricted}}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: agents, labels: {pod-security.kubernetes.io/enforce: restricted}}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: limited}}
+- {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: agents}}
+- {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: limited}}
+- {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: default}}
+- {apiVersion: v1, kind: LimitRange, metadata: {name: cpu, namespace: limited}, spec: {limits: [{type: Container, max: {cpu: "2"}}]}}`
+
+// The one cluster of this package. A test that disturbs it is not parallel, and leaves it with two ready replicas.
+var (
+	root, dir string
+	admin     client.WithWatch
+	// world lends the rig's tokens and tools. It was not started by the rig, whose cluster has no chart.
+	world   *rig.World
+	service = &webhookService{}
+)
+
+func TestMain(m *testing.M) {
+	ctrllog.SetLogger(logr.Discard())
+	code := 1
+	if err := run(func() { code = m.Run() }); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func run(tests func()) (err error) {
+	ctx := context.Background()
+	if root, err = rig.Root(); err != nil {
+		return err
+	}
+	if dir, err = os.MkdirTemp("", "webhook-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	world = &rig.World{Root: root, Dir: dir}
+	egress, err := service.listen()
+	if err != nil {
+		return err
+	}
+	environment := &envtest.Environment{UseExistingCluster: new(false), BinaryAssetsDirectory: world.Tools(), ControlPlaneStartTimeout: 2 * rig.Patience}
+	environment.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins").Set("egress-selector-config-file", egress)
+	defer func() { err = errors.Join(err, service.stopAll(), environment.Stop()) }()
+
+	var setup errgroup.Group
+	setup.Go(func() error { return build(ctx) })
+	setup.Go(func() (err error) {
+		if world.Config, err = environment.Start(); err != nil {
+			return err
+		}
+		if admin, err = rig.NewClient(world.Config); err != nil {
+			return err
+		}
+		world.Client = admin
+		if err := os.WriteFile(filepath.Join(dir, "kubeconfig"), environment.KubeConfig, 0o600); err != nil {
+			return err
+		}
+		_, err = tool(ctx, namespaces, "kubectl", "create", "-f", "-")
+		return errors.Join(err, install(ctx))
+	})
+	if err := setup.Wait(); err != nil {
+		return err
+	}
+	if err := service.start(ctx, 2); err != nil {
+		return err
+	}
+	tests()
+	return nil
+}
+
+func build(ctx context.Context) error {
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	_, err := rig.Output(exec.CommandContext(ctx, "go", "-C", root, "build", fmt.Sprint("-race=", race), "-o", dir+"/", "./cmd/manager", "./cmd/sidecar"))
+	return err
+}
+
+// tool runs helm or kubectl in the checkout, as the admin of this package's cluster.
+func tool(ctx context.Context, input, name string, args ...string) (string, error) {
+	command := exec.CommandContext(ctx, filepath.Join(world.Tools(), name), args...)
+	command.Dir, command.Stdin = root, strings.NewReader(input)
+	command.Env = []string{"HOME=" + dir, "KUBECONFIG=" + filepath.Join(dir, "kubeconfig")}
+	return rig.Output(command)
+}
+
+func install(ctx context.Context, args ...string) error {
+	const values = `
+watchNamespaces: [agents, limited]
+proxy: {httpsProxy: "http://proxy.invalid:3128"}
+manager: {extraArgs: [--certificate-life=10s]}`
+	_, err := tool(ctx, values, "helm", append([]string{
+		"upgrade", "--install", "sandbox-identity", chart, "--namespace", system, "--set", images, "--values", "-",
+	}, args...)...)
+	return err
+}
