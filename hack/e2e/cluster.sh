@@ -32,7 +32,10 @@ install_packages() {
 remove() {
   trap '' INT TERM HUP
   local first task
-  if first=$(pgrep -P "$!"); then kill -KILL "$first" || true; fi
+  while first=$(pgrep -P "$!"); do
+    kill "$first" 2>/dev/null || true
+    sleep 0.1
+  done
   wait
   # Only cgroups outlive the namespaces.
   for task in "$state"/containerd/io.containerd.runtime.v2.task/k8s.io/*; do
@@ -49,7 +52,7 @@ state=$(mktemp -d -t sandbox-identity-node.XXXXXX)
 
 # In the background, so that a signal is handled at once. pdeathsig covers the one signal that cannot be handled.
 setpriv --pdeathsig KILL unshare --net --mount --pid --fork --kill-child --mount-proc \
-  env --default-signal "$here/node.sh" "$state" "$logs" "$@" <&0 &
+  "$here/node.sh" "$state" "$logs" "$@" <&0 &
 trap remove EXIT
 trap 'exit 130' INT TERM HUP
 wait "$!"

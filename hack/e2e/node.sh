@@ -5,6 +5,7 @@ set -euo pipefail
 [ $$ = 1 ] || { echo "$0 changes mounts and the network: run it through cluster.sh" >&2 && exit 1; }
 here=$(dirname "$0") state=$1 logs=$2
 shift 2
+trap 'exit 143' TERM
 
 # The files in node/ name these too.
 config=/run/node node_ip=10.88.0.1 services=10.96.0.0/24 registry_port=5000
@@ -97,5 +98,6 @@ start_the_runtime
 start_the_control_plane
 start_the_node
 
-# No exec: this shell must stay, to reap the containers' orphans.
-"$@" || exit
+# This shell stays, to reap the containers' orphans and to end at a signal. env undoes its making background jobs ignore Ctrl-C.
+env --default-signal "$@" <&0 &
+wait "$!"
