@@ -107,6 +107,8 @@ var refusals = map[string][]refusal{
 		{"spec.providerRef", nil, required},
 		{"spec.expectedAccount", long(254), tooLong},
 		{"spec.expectedAccount", "bob\n", noMatch},
+		{"spec.attempt", long(129), tooLong},
+		{"spec.attempt", "1\n", noMatch},
 	},
 	validGitHubApp: {
 		{"spec.type", nil, required},
@@ -129,6 +131,9 @@ var refusals = map[string][]refusal{
 		{"spec.oauth.issuer", "https://sso.example.test/" + long(2048), tooLong},
 		{"spec.oauth.resource", "https://a.example.test/#mcp", notHTTPS},
 		{"spec.oauth.tokenURL", "https://user:password@sso.example.test", notHTTPS},
+		{"spec.oauth.authorizationURL", "http://sso.example.test", notHTTPS},
+		{"spec.oauth.revocationURL", "http://sso.example.test", notHTTPS},
+		{"spec.oauth.scopes", many(33, "a%d"), tooMany},
 		{"spec.oauth.clientID", "a b", noMatch},
 		{"spec.oauth.clientID", long(2049), tooLong},
 		{"spec.oauth.clientAuthentication", "Digest", noSuch},
@@ -137,6 +142,7 @@ var refusals = map[string][]refusal{
 		{"spec.oauth.assertion", object{}, "applies only if grant is JWTBearer"},
 	},
 	validJWTBearer: {
+		{"spec.oauth.clientID", nil, "is required with secretRef"},
 		{"spec.oauth.secretRef", nil, "is required for JWTBearer"},
 		{"spec.oauth.assertion.issuer", long(2049), tooLong},
 		{"spec.oauth.assertion.audience", long(2049), tooLong},

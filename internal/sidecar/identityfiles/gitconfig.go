@@ -36,7 +36,7 @@ func gitConfig(layout podspec.Layout, b binding.Binding) []byte {
 		if b.ObjectUID != "" && b.Withheld == nil && b.GitHub == nil {
 			return config.Bytes() // The profile has no GitHub surface.
 		}
-		config.WriteString("# It is not known which host is GitHub, so git reaches none until it is. See " + podspec.IdentityFile + ".\n")
+		fmt.Fprintf(&config.Buffer, "# It is not known which host is GitHub, so git reaches none until it is. See %s.\n", podspec.IdentityFile)
 		config.route(layout, "")
 		return config.Bytes()
 	}
