@@ -124,16 +124,16 @@ func TestWhatIsTurnedOffIsLeftOut(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	for value, message := range map[string]string{
-		"manager.image.repository=":   "set manager.image.repository, and manager.image.tag or digest. No image is published",
-		"sidecar.image.tag=":          "set sidecar.image.repository, and sidecar.image.tag or digest. No image is published",
-		"sidecar.image.digest=abc":    "/sidecar/image/digest",
-		"replicas=0":                  "/replicas",
-		"replicaCount=2":              "replicaCount",
-		"watchNamespaces={Agents}":    "/watchNamespaces/0",
-		"proxy.httpsProxy=proxy:3128": "/proxy/httpsProxy",
-		"extraCAs=ca.pem":             "/extraCAs",
-		"publicURL=example.test":      "/publicURL",
-		"ingress.enabled=true":        "ingress.enabled needs publicURL",
+		"manager.image.repository=":     "set manager.image.repository, and manager.image.tag or digest. No image is published",
+		"sidecar.image.tag=":            "set sidecar.image.repository, and sidecar.image.tag or digest. No image is published",
+		"sidecar.image.digest=abc":      "/sidecar/image/digest",
+		"replicas=0":                    "/replicas",
+		"replicaCount=2":                "replicaCount",
+		"watchNamespaces={Agents}":      "/watchNamespaces/0",
+		"proxy.httpsProxy=proxy:3128":   "/proxy/httpsProxy",
+		"extraCAs=ca.pem":               "/extraCAs",
+		"publicURL=http://example.test": "/publicURL",
+		"ingress.enabled=true":          "ingress.enabled needs publicURL",
 	} {
 		_, err := helmTemplate(t, "--set", value)
 		require.Error(t, err, value)
