@@ -85,7 +85,9 @@ func (i *installation) need(t testing.TB) {
 // awaitWebhooks covers the second or so in which the managers are ready, but kube-proxy does not lead to them yet.
 func awaitWebhooks(t testing.TB) {
 	t.Helper()
-	require.NoError(t, await(func() error { return kube.Create(ctx, agentPod(metav1.NamespaceDefault, "probe", "none"), client.DryRunAll) }))
+	require.NoError(t, await(func() error {
+		return kube.Create(ctx, agentPod(metav1.NamespaceDefault, "probe", "none"), client.DryRunAll)
+	}))
 }
 
 func (i *installation) helm(t testing.TB, args ...string) {

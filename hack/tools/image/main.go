@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
-const usage = "usage: image -entrypoint COMMAND [-label KEY=VALUE]... REGISTRY/NAME:TAG ARCH=FOLDER..."
+const usage = "usage: image -entrypoint COMMAND [-label KEY=VALUE]... HOST/NAME:TAG ARCH=FOLDER [ARCH=FOLDER]"
 
 func main() {
 	if err := run(context.Background(), os.Args[1:], os.Stdout); err != nil {
