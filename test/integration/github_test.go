@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"crypto/rand"
 	"net/http"
 	"slices"
@@ -152,14 +153,14 @@ func TestAnyGitHubNameMakesAValidAuthorWithTheNoreplyAddress(t *testing.T) {
 		"Carol #1; the first":      "Carol #1; the first",
 		`Carol \ "C" Clark`:        `Carol \ "C" Clark`,
 		"Carol\n[user]\nemail = x": "Carol [user] email = x",
-		"<>":                       "carol-gh",
-		"":                         "carol-gh",
+		"<>":                       "", // The login stands in.
+		"":                         "",
 	} {
-		f.GitHub.AddUser(github.User{Login: "carol-gh", Name: name, Email: "carol@private.example.test"})
-		// The name is read once for each grant.
-		actor := strings.ToLower(rand.Text())
-		f.connect(actor, f.GitHubProvider, f.githubGrant("carol-gh", github.GrantOptions{}))
-		a.switchTo(actor)
-		assert.Equal(t, author, a.pushesAs("carol-gh").Author.Name, "for the name %q", name)
+		login := strings.ToLower(rand.Text())
+		f.GitHub.AddUser(github.User{Login: login, Name: name, Email: login + "@private.example.test"})
+		f.GitHub.AddOwner(github.Owner{Login: "acme", Members: []string{login}, Installed: true})
+		f.connect("id-"+login, f.GitHubProvider, f.githubGrant(login, github.GrantOptions{}))
+		a.switchTo("id-" + login)
+		assert.Equal(t, cmp.Or(author, login), a.pushesAs(login).Author.Name, "for the name %q", name)
 	}
 }
