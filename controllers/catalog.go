@@ -1,8 +1,8 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -106,19 +106,42 @@ func judgeConnection(actor v1alpha1.Actor, provider string, connections []v1alph
 		return foundConnection{failure: binding.Failf(binding.DuplicateConnection,
 			"%s has several connections to %s (%.500s): delete all but one", actor, provider, strings.Join(names, ", "))}
 	}
+	notConnected := foundConnection{failure: binding.Failf(binding.NotConnected, "%s has not connected %s", actor, provider)}
 	if secret == nil {
-		return foundConnection{failure: binding.Failf(binding.NotConnected, "%s has not connected %s", actor, provider)}
+		return notConnected
 	}
 	grant, err := grants.Parse(secret)
 	if err != nil {
 		return foundConnection{failure: binding.FailureOf(err)}
 	}
+	if !grant.BelongsTo(&connections[0]) {
+		return notConnected
+	}
 	return foundConnection{
 		Connection: surfaces.Connection{ActorConnection: &connections[0], GrantID: grant.ID(), GrantRevision: grant.Revision(), Refreshable: grant.Refreshable()},
 		grant:      grant,
-		failure:    cmp.Or(grant.Mismatch(connections[0].Spec.ExpectedAccount), grant.Unusable(now)),
+		failure:    grant.Objection(&connections[0], now),
 	}
+}
+
+// scopesOf returns the scopes of all the profiles' servers that use the provider.
+func (c catalog) scopesOf(ctx context.Context, provider string) (scopes []string, err error) {
+	var profiles v1alpha1.SandboxIdentityProfileList
+	err = c.cache.List(ctx, &profiles, client.MatchingFields{byProvider: provider}, client.UnsafeDisableDeepCopy)
+	for _, profile := range profiles.Items {
+		for _, server := range profile.Spec.MCPServers {
+			if server.ProviderRef.Name == provider {
+				scopes = append(scopes, surfaces.ScopeNames(server.Scopes)...)
+			}
+		}
+	}
+	return scopes, err
 }
 
 // outdated reports whether a write failed because the object has changed or gone. The watch event for that will follow.
 func outdated(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+
+// overtaken reports whether work on a Secret failed because the cache is behind. The watch event for that will follow.
+func overtaken(err error) bool {
+	return outdated(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, grants.ErrReplaced)
+}

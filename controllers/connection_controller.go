@@ -4,25 +4,61 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
-	"github.com/sandbox-identity/sandbox-identity/surfaces"
 )
 
-// connectionReconciler reports whether each grant works, and whose it is. No switch waits for its answer.
+// errWritten ends a reconcile that has changed a Secret. The event for that brings the next one.
+var errWritten = errors.New("a Secret of the connection was written")
+
+// connectionReconciler gets each connection a grant, keeps that alive, and reports on both. No switch waits for it. The
+// status comes from the cache that sandboxes are bound from, so a turn that follows Authorized sees the grant.
 type connectionReconciler struct {
-	client   client.Client
-	catalog  catalog
-	services map[v1alpha1.ProviderType]surfaces.Service
+	client    client.Client
+	catalog   catalog
+	services  map[v1alpha1.ProviderType]service
+	grants    *grants.Store
+	recorder  events.EventRecorder
+	startedAt time.Time
+	// setbacks has a setback for each connection whose provider has failed, by the connection's name.
+	setbacks sync.Map
+}
+
+// connection is all that one status is decided from. Each stage adds what it finds.
+type connection struct {
+	*v1alpha1.ActorConnection
+	provider foundProvider
+	// found is what a sandbox of the actor gets.
+	found foundConnection
+	// secret has the connection's name, and grant is in it, whoever's it is. Either may be nil, as may attempt.
+	secret  *corev1.Secret
+	grant   *grants.Grant
+	attempt *grants.Authorization
+
+	// obstacle says why the Secret cannot take a grant, or why no link could be made.
+	obstacle *binding.Failure
+	// retiring says that the Secret is about to be removed.
+	retiring bool
+	// trouble is what the provider has just said against the grant.
+	trouble *binding.Failure
+	// recheckAt is when to look again with no event. Zero means never.
+	recheckAt time.Time
+}
+
+func (c *connection) recheckAfter(wait time.Duration) {
+	c.recheckAt = binding.Earliest(c.recheckAt, time.Now().Add(wait))
 }
 
 func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
@@ -32,56 +68,84 @@ func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
 		// A connection concerns its actor's others too, since two for one provider are both void.
 		Watches(&v1alpha1.ActorConnection{}, r.catalog.viaActor(ofActor), specChanged).
 		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor)).
+		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.concernedBy)).
+		Watches(&corev1.Secret{}, r.catalog.providersOfSecret().then(ofProvider).handler()).
 		Watches(&v1alpha1.CredentialProvider{}, ofProvider.handler()).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Complete(r)
 }
 
+// concernedBy maps an attempt to its connection, and a grant that gives up its account to those that wait for it.
+func (r *connectionReconciler) concernedBy(ctx context.Context, object client.Object) []reconcile.Request {
+	secret := object.(*corev1.Secret)
+	if secret.Type == grants.AuthorizationSecretType && len(secret.OwnerReferences) > 0 {
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: secret.Namespace, Name: secret.OwnerReferences[0].Name}}}
+	}
+	if grant, err := grants.Parse(secret); err == nil && grant.Retired() && grant.Account().Key != "" {
+		return r.catalog.dependents(ctx, &corev1.SecretList{}, client.MatchingLabels{grants.AccountLabel: string(grant.Account().Key)})
+	}
+	return nil
+}
+
 func (r *connectionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	connection, err := find[v1alpha1.ActorConnection](ctx, r.catalog.cache, req.NamespacedName)
-	if connection == nil {
+	c, err := r.gather(ctx, req.NamespacedName)
+	if c == nil {
 		return ctrl.Result{}, err
 	}
-	provider, err := r.catalog.provider(ctx, connection.Spec.ProviderRef.Name)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	found, err := r.catalog.connection(ctx, connection.Spec.Actor, connection.Spec.ProviderRef.Name, time.Now())
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-
-	failure, recheck := cmp.Or(provider.failure, found.failure), time.Duration(0)
-	if provider.failure == nil && needsIdentifying(provider, found) {
-		err := r.services[provider.Spec.Type].Identify(ctx, provider.Provider, found.Connection)
-		if err == nil || errors.Is(err, grants.ErrReplaced) {
-			return ctrl.Result{}, nil // The Secret has changed, and its event will follow.
+	for _, stage := range []func(context.Context, *connection) error{r.adopt, r.authorize, r.identify, r.keepAlive} {
+		if err := stage(ctx, c); errors.Is(err, errWritten) || overtaken(err) {
+			// In case the write changed nothing after all, and so brings no event.
+			return ctrl.Result{RequeueAfter: time.Second}, nil
+		} else if err != nil {
+			return ctrl.Result{}, err
 		}
-		failure = binding.FailureOf(err)
-		recheck = goodFor(failure)
-	} else if expires := found.grant.Access.ExpiresAt; failure == nil && !found.Refreshable && !expires.IsZero() {
-		recheck = max(time.Until(expires), time.Millisecond)
 	}
-
-	updated := connection.DeepCopy()
-	updated.Status.Account = found.grant.Account().Login
-	setCondition(&updated.Status.Conditions, updated, v1alpha1.ConditionReady, connectionReady(connection, found.grant, failure))
-	return writeStatus(ctx, r.client, connection, updated, recheck)
+	return r.report(ctx, c)
 }
 
-// needsIdentifying is true for a GitHub grant that is new, or whose token was turned away, which may have passed.
-func needsIdentifying(provider foundProvider, found foundConnection) bool {
-	return provider.Spec.Type == v1alpha1.ProviderGitHubApp &&
-		(found.grant.Refused() || found.failure == nil && found.grant.Account().Login == "")
+// gather returns nil for a connection that is gone, which is the revocationReconciler's business.
+func (r *connectionReconciler) gather(ctx context.Context, key client.ObjectKey) (*connection, error) {
+	object, err := find[v1alpha1.ActorConnection](ctx, r.catalog.cache, key)
+	if object == nil || object.DeletionTimestamp != nil {
+		r.setbacks.Delete(key.Name)
+		return nil, err
+	}
+	c := &connection{ActorConnection: object}
+	// A grant is stored before its attempt ends, so the attempt is read first.
+	attempt, attemptErr := r.catalog.secret(ctx, grants.AuthorizationName(c.UID))
+	if attempt != nil {
+		c.attempt = new(grants.ParseAuthorization(attempt))
+	}
+	var secretErr, providerErr error
+	if c.secret, secretErr = r.catalog.secret(ctx, c.Name); c.secret != nil {
+		if grant, err := grants.Parse(c.secret); err == nil {
+			c.grant = &grant
+		} else if c.secret.Type != v1alpha1.GrantSecretType {
+			c.obstacle = binding.FailureOf(err)
+		}
+	}
+	c.provider, providerErr = r.catalog.provider(ctx, c.Spec.ProviderRef.Name)
+	c.found, err = r.catalog.connection(ctx, c.Spec.Actor, c.Spec.ProviderRef.Name, time.Now())
+	if err := errors.Join(attemptErr, secretErr, providerErr, err); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
-func connectionReady(connection *v1alpha1.ActorConnection, grant grants.Grant, failure *binding.Failure) metav1.Condition {
-	if failure == nil {
-		return met(v1alpha1.ReasonConnected, string(connection.Spec.Actor)+" has connected "+connection.Spec.ProviderRef.Name)
+func (r *connectionReconciler) server(c *connection) grants.Server {
+	return r.services[c.provider.Spec.Type].Server(c.provider.Provider)
+}
+
+// adopt ties the grant in the connection's Secret to the connection, if it may have it.
+func (r *connectionReconciler) adopt(ctx context.Context, c *connection) error {
+	if c.grant == nil || c.grant.Stamped(c.ActorConnection) {
+		return nil
 	}
-	condition := unmet(string(failure.Reason), advise(failure, connection.Spec.Actor, connection.Spec.ProviderRef.Name))
-	if grant.AnswerLost() {
-		condition.Reason = v1alpha1.ReasonAnswerLost
+	err := r.grants.Adopt(ctx, c.ActorConnection, *c.grant)
+	c.obstacle, _ = errors.AsType[*binding.Failure](err)
+	if c.retiring = errors.Is(err, grants.ErrRetiring); c.retiring || c.obstacle != nil {
+		c.grant = nil
+		return nil
 	}
-	return condition
+	return cmp.Or(err, errWritten)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/grants"
 	"github.com/sandbox-identity/sandbox-identity/internal/tokens"
 	"github.com/sandbox-identity/sandbox-identity/surfaces"
 )
@@ -22,14 +23,32 @@ type Sidecars interface {
 	Set(pod binding.Pod, wanted, strangers binding.Binding) binding.Receipt
 }
 
+// Grantor is a type of provider at which people have grants.
+type Grantor interface {
+	Server(provider surfaces.Provider) grants.Server
+}
+
+// service is all that the reconcilers ask of either type of provider.
+type service interface {
+	surfaces.Service
+	Grantor
+}
+
 // Options are what the reconcilers work with.
 type Options struct {
 	// Namespace is the manager's own, which holds the Secrets and the connections.
 	Namespace string
-	GitHub    surfaces.GitHub
-	MCP       surfaces.MCP
-	Sidecars  Sidecars
-	Tokens    *tokens.Cache[client.ObjectKey]
+	GitHub    interface {
+		surfaces.GitHub
+		Grantor
+	}
+	MCP interface {
+		surfaces.MCP
+		Grantor
+	}
+	Grants   *grants.Store
+	Sidecars Sidecars
+	Tokens   *tokens.Cache[client.ObjectKey]
 	// Waker is how Sidecars and Tokens wake a sandbox.
 	Waker *Waker
 }
@@ -49,7 +68,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		return err
 	}
 	catalog := catalog{cache: mgr.GetCache(), namespace: options.Namespace}
-	services := map[v1alpha1.ProviderType]surfaces.Service{v1alpha1.ProviderGitHubApp: options.GitHub, v1alpha1.ProviderOAuth: options.MCP}
+	services := map[v1alpha1.ProviderType]service{v1alpha1.ProviderGitHubApp: options.GitHub, v1alpha1.ProviderOAuth: options.MCP}
 	recorder := mgr.GetEventRecorder("sandboxidentity.dev/manager")
 	providers := &providerReconciler{client: mgr.GetClient(), catalog: catalog, services: services}
 	return errors.Join(
@@ -57,6 +76,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		(&sandboxReconciler{Options: options, client: mgr.GetClient(), catalog: catalog, recorder: recorder, doubtProvider: providers.doubt, startedAt: time.Now()}).setup(mgr),
 		providers.setup(mgr),
 		(&profileReconciler{client: mgr.GetClient(), catalog: catalog, github: options.GitHub, mcp: options.MCP}).setup(mgr),
-		(&connectionReconciler{client: mgr.GetClient(), catalog: catalog, services: services}).setup(mgr),
+		(&connectionReconciler{client: mgr.GetClient(), catalog: catalog, services: services, grants: options.Grants, recorder: recorder, startedAt: time.Now()}).setup(mgr),
+		(&revocationReconciler{catalog: catalog, services: services, grants: options.Grants, recorder: recorder}).setup(mgr),
 	)
 }

@@ -17,7 +17,7 @@ import (
 type providerReconciler struct {
 	client   client.Client
 	catalog  catalog
-	services map[v1alpha1.ProviderType]surfaces.Service
+	services map[v1alpha1.ProviderType]service
 	waker    Waker
 }
 
@@ -45,7 +45,9 @@ func (r *providerReconciler) Reconcile(ctx context.Context, req ctrl.Request) (c
 	if provider.failure != nil {
 		updated.Status.JWKS, problem = "", provider.failure
 	} else {
-		updated.Status.JWKS, problem = r.services[provider.Spec.Type].Check(ctx, provider.Provider)
+		var found surfaces.Findings
+		found, problem = r.services[provider.Spec.Type].Check(ctx, provider.Provider)
+		updated.Status.Issuer, updated.Status.JWKS = found.Issuer, found.JWKS
 	}
 	recheck := setChecked(&updated.Status.Conditions, updated, problem, met(v1alpha1.ReasonVerified, "the service accepts this provider's credentials"))
 	return writeStatus(ctx, r.client, provider.CredentialProvider, updated, recheck)

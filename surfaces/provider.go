@@ -73,3 +73,12 @@ type Connection struct {
 func (c Connection) Key(provider Provider, access string) binding.Fingerprint {
 	return provider.Key("grant", string(c.Spec.Actor), c.Name, string(c.GrantID), c.Spec.ExpectedAccount, access)
 }
+
+// ScopeNames returns scopes as plain text.
+func ScopeNames(scopes []v1alpha1.Scope) []string {
+	names := make([]string, len(scopes))
+	for i, scope := range scopes {
+		names[i] = string(scope)
+	}
+	return names
+}

@@ -24,11 +24,14 @@ type Source struct {
 
 // Service is what both types of provider have in common.
 type Service interface {
-	// Check finds out whether the provider's settings and Secret work. It may know the public keys in spite of an error.
-	Check(ctx context.Context, provider Provider) (jwks string, err error)
-	// Identify records whose the grant is, if the provider can tell and that is not known yet.
+	// Check finds out whether the provider's settings and Secret work. It may have findings in spite of an error.
+	Check(ctx context.Context, provider Provider) (Findings, error)
+	// Identify records whose the grant is, and whether it may act for that account.
 	Identify(ctx context.Context, provider Provider, connection Connection) error
 }
+
+// Findings are what a check has learnt for the provider's status.
+type Findings struct{ Issuer, JWKS string }
 
 // GitHub is the surface behind git, gh and the REST API.
 type GitHub interface {

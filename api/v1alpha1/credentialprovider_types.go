@@ -142,8 +142,8 @@ type OAuthProvider struct {
 	RevocationURL HTTPSURL `json:"revocationURL,omitempty"`
 
 	// scopes are asked for when a person connects, together with those of the profiles' servers that use this provider.
-	// If there are none, the scopes that the resource names are asked for. Add openid for a server that tells the
-	// account only then.
+	// If there are none, the scopes that the resource names are asked for. openid and offline_access are added if the
+	// server supports them.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=32
@@ -197,6 +197,12 @@ type Assertion struct {
 
 // CredentialProviderStatus says whether a provider works.
 type CredentialProviderStatus struct {
+	// issuer is the OAuth server that discovery led to. If the resource later names another, the provider stops working
+	// until its spec is changed.
+	// +optional
+	// +kubebuilder:validation:MaxLength=2048
+	Issuer string `json:"issuer,omitempty"`
+
 	// jwks is the JSON Web Key Set of a JWTBearer provider's public keys. Give it to the OAuth server.
 	// +optional
 	// +kubebuilder:validation:MaxLength=16384

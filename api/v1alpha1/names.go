@@ -66,9 +66,9 @@ const (
 	ReasonVerified   = "Verified"
 )
 
-// The reasons of an ActorConnection's Authorized condition. While it is True the reason is ReasonConnected. It is also
-// False with ProviderUnavailable or Misconfigured while the provider keeps a link from being made, which the manager
-// keeps trying. Every other failure stands until spec.attempt changes.
+// The reasons of an ActorConnection's Authorized condition. While it is True the reason is ReasonConnected. While no link can be
+// made it is False with the cause, such as ProviderUnavailable, and the manager keeps trying. Once a link has been
+// made, its failure stands until spec.attempt changes.
 const (
 	// ReasonAwaitingAuthorization goes with Unknown: the link is open, or the person's answer is being stored.
 	ReasonAwaitingAuthorization = "AwaitingAuthorization"
@@ -87,6 +87,9 @@ const (
 	// ReasonExchangeFailed says that the person authorized, but that the provider then gave no grant.
 	ReasonExchangeFailed = "ExchangeFailed"
 )
+
+// EventRevocationFailed is the reason of the Event for a grant that was removed without having been revoked.
+const EventRevocationFailed = "RevocationFailed"
 
 var words = regexp.MustCompile(`[a-z0-9]+`)
 

@@ -19,7 +19,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Turn",type=string,JSONPath=`.status.turn`,priority=1
 // +kubebuilder:printcolumn:name="Profile",type=string,JSONPath=`.spec.profileRef.name`,priority=1
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
-// +kubebuilder:validation:XValidation:rule=`!has(self.spec.turn) || self.spec.turn == '' || !has(self.spec.actor) || self.spec.actor == '' || self.spec.actor == (has(oldSelf.spec.actor) ? oldSelf.spec.actor : '') || !(has(oldSelf.spec.turn) && self.spec.turn == oldSelf.spec.turn || has(oldSelf.status) && has(oldSelf.status.turn) && self.spec.turn == oldSelf.status.turn)`,fieldPath=".spec.turn",message="a new actor needs a new turn, or the previous actor's confirmation would pass for this one's"
+// +kubebuilder:validation:XValidation:rule=`!has(self.spec.turn) || self.spec.turn == "" || !has(self.spec.actor) || self.spec.actor == "" || self.spec.actor == (has(oldSelf.spec.actor) ? oldSelf.spec.actor : "") || !(has(oldSelf.spec.turn) && self.spec.turn == oldSelf.spec.turn || has(oldSelf.status) && has(oldSelf.status.turn) && self.spec.turn == oldSelf.status.turn)`,fieldPath=".spec.turn",message="a new actor needs a new turn, or the previous actor's confirmation would pass for this one's"
 type SandboxIdentity struct {
 	metav1.TypeMeta `json:",inline"`
 	// +optional

@@ -99,12 +99,6 @@ rules:
   - ""
   resources:
   - namespaces
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - pods
   verbs:
   - get
@@ -121,6 +115,14 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - actorconnections.sandboxidentity.dev
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
 - apiGroups:
   - authentication.k8s.io
   resources:
@@ -235,6 +237,7 @@ rules:
   - secrets
   verbs:
   - create
+  - delete
   - get
   - list
   - update
@@ -283,6 +286,7 @@ rules:
   resources:
   - actorconnections
   verbs:
+  - get
   - list
   - watch
 - apiGroups:

@@ -8,12 +8,6 @@ rules:
   - ""
   resources:
   - namespaces
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - pods
   verbs:
   - get
@@ -30,6 +24,14 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - actorconnections.sandboxidentity.dev
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
 - apiGroups:
   - authentication.k8s.io
   resources:
@@ -89,6 +91,7 @@ rules:
   - secrets
   verbs:
   - create
+  - delete
   - get
   - list
   - update
@@ -137,6 +140,7 @@ rules:
   resources:
   - actorconnections
   verbs:
+  - get
   - list
   - watch
 - apiGroups:

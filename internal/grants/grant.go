@@ -1,8 +1,9 @@
-// Package grants keeps people's grants in their Secrets, and refreshes them without ever losing one. Nothing else writes a
-// grant. It knows nothing of sandboxes, or of what a token is used for.
+// Package grants obtains people's grants, keeps them in their Secrets, refreshes them without ever losing one, and revokes
+// them. Nothing else writes a grant. It knows nothing of sandboxes, or of what a token is used for.
 package grants
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -10,14 +11,19 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
 )
 
-// recordAnnotation holds the record as JSON. Stored data: add fields, and never change one.
-const recordAnnotation = "sandboxidentity.dev/record"
+const (
+	// recordAnnotation holds the record as JSON. Stored data: add fields, and never change one.
+	recordAnnotation = "sandboxidentity.dev/record"
+	// AccountLabel has the Account.Key, by which the grants of one account are found.
+	AccountLabel = "sandboxidentity.dev/account"
+)
 
 // record is what the manager knows about a grant, besides its tokens.
 type record struct {
@@ -28,6 +34,10 @@ type record struct {
 	IssuedAt         time.Time           `json:"issuedAt,omitzero"`
 	RefreshExpiresAt time.Time           `json:"refreshExpiresAt,omitzero"`
 	Account          Account             `json:"account,omitzero"`
+	Standing         standing            `json:"standing,omitempty"`
+	Client           ClientRef           `json:"client,omitzero"`
+	Owner            Owner               `json:"owner,omitzero"`
+	Retirement       retirement          `json:"retirement,omitzero"`
 	Claim            claim               `json:"claim,omitzero"`
 	// ForcedAt is when a 401 last caused a refresh.
 	ForcedAt time.Time `json:"forcedAt,omitzero"`
@@ -39,14 +49,6 @@ type record struct {
 	Refused bool `json:"refused,omitempty"`
 }
 
-// Account is whom the provider says a grant belongs to.
-type Account struct {
-	ID        int64     `json:"id,omitempty"`
-	Login     string    `json:"login"`
-	Name      string    `json:"name,omitempty"`
-	CheckedAt time.Time `json:"checkedAt"`
-}
-
 // Grant is one reading of a grant's Secret.
 type Grant struct {
 	// Name is the Secret's, and the connection's.
@@ -55,17 +57,24 @@ type Grant struct {
 	Access  binding.AccessToken
 	refresh binding.Token
 	record  record
+	// uid is the Secret's.
+	uid types.UID
 }
 
 // Parse reads a grant. The error is a *binding.Failure.
 func Parse(secret *corev1.Secret) (Grant, error) {
+	if secret.Type != v1alpha1.GrantSecretType {
+		return Grant{}, binding.Failf(binding.GrantInvalid,
+			"the Secret %s has the type %s: make it again with the type %s", secret.Name, secret.Type, v1alpha1.GrantSecretType)
+	}
+	return parse(secret)
+}
+
+func parse(secret *corev1.Secret) (Grant, error) {
 	invalid := func(format string, args ...any) (Grant, error) {
 		return Grant{}, binding.Failf(binding.GrantInvalid, "the Secret %s %s", secret.Name, fmt.Sprintf(format, args...))
 	}
-	if secret.Type != v1alpha1.GrantSecretType {
-		return invalid("has the type %s: make it again with the type %s", secret.Type, v1alpha1.GrantSecretType)
-	}
-	grant := Grant{Name: secret.Name}
+	grant := Grant{Name: secret.Name, uid: secret.UID}
 	var err error
 	if grant.Access.Token, err = binding.ParseToken(secret.Data[v1alpha1.AccessTokenKey]); err != nil {
 		return invalid("has an %s that %v", v1alpha1.AccessTokenKey, err)
@@ -95,10 +104,10 @@ func Parse(secret *corev1.Secret) (Grant, error) {
 	return grant, nil
 }
 
-// writeTo puts the grant into a Secret. Tokens that have not changed stay as they were typed.
+// writeTo puts the grant into a Secret. Values that have not changed stay as they were typed.
 func (g Grant) writeTo(secret *corev1.Secret) error {
-	if tokens := g.tokens(); g.record.Of != tokens {
-		g.record.Of = tokens
+	g.record.Of = g.tokens()
+	if stored, err := parse(secret); err != nil || stored.Revision() != g.Revision() {
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}
 		}
@@ -109,21 +118,23 @@ func (g Grant) writeTo(secret *corev1.Secret) error {
 			secret.Data[v1alpha1.ExpiresAtKey] = []byte(g.Access.ExpiresAt.UTC().Format(time.RFC3339))
 		}
 	}
+	delete(secret.Labels, AccountLabel)
+	if key := g.record.Account.Key; key != "" {
+		metav1.SetMetaDataLabel(&secret.ObjectMeta, AccountLabel, string(key))
+	}
 	encoded, err := json.Marshal(g.record)
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, recordAnnotation, string(encoded))
 	return err
 }
 
-// renewed returns the grant after a refresh.
+// renewed returns the grant with the tokens of an answer.
 func (g Grant) renewed(tokens oauth.Tokens) Grant {
 	g.Access = tokens.Access
 	if !tokens.Refresh.IsZero() {
 		g.refresh = tokens.Refresh
 	}
-	g.record = record{
-		Of: g.record.Of, ID: g.record.ID, Account: g.record.Account, ForcedAt: g.record.ForcedAt,
-		IssuedAt: tokens.Access.IssuedAt, RefreshExpiresAt: tokens.RefreshExpiresAt,
-	}
+	g.record.IssuedAt, g.record.RefreshExpiresAt = tokens.Access.IssuedAt, tokens.RefreshExpiresAt
+	g.record.Claim, g.record.Unanswered, g.record.Revoked = claim{}, false, false
 	return g
 }
 
@@ -141,6 +152,12 @@ func (g Grant) Revision() binding.Fingerprint {
 
 // Refreshable reports whether the grant has a refresh token.
 func (g Grant) Refreshable() bool { return !g.refresh.IsZero() }
+
+// Client names the client that obtained the grant.
+func (g Grant) Client() ClientRef { return g.record.Client }
+
+// RefreshToken is for revoking it. Only Store.Fresh may spend it.
+func (g Grant) RefreshToken() binding.Token { return g.refresh }
 
 // Account is zero until the provider has been asked.
 func (g Grant) Account() Account { return g.record.Account }
@@ -172,11 +189,7 @@ func (g Grant) Unusable(now time.Time) *binding.Failure {
 	return g.Ended(now)
 }
 
-// Mismatch says that the grant is known to be another account's than the expected one, or is nil.
-func (g Grant) Mismatch(expected string) *binding.Failure {
-	login := g.Account().Login
-	if expected == "" || login == "" || strings.EqualFold(login, expected) {
-		return nil
-	}
-	return binding.Failf(binding.AccountMismatch, "the grant %s belongs to %s, but its connection expects %s", g.Name, login, expected)
+// Objection says why the grant may not act for the connection now, or is nil. It takes a grant that BelongsTo it.
+func (g Grant) Objection(connection *v1alpha1.ActorConnection, now time.Time) *binding.Failure {
+	return cmp.Or(g.Disputed(connection), g.Unusable(now))
 }

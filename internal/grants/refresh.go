@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -40,18 +41,20 @@ type Want struct {
 	// Rejected is an access token that a server refused. If it is the grant's, it is replaced, unless that was done in
 	// the last five minutes.
 	Rejected binding.Token
+	// retired is for Revoke, which alone may refresh a grant that is on its way out.
+	retired bool
 }
-
-// Refresher spends a refresh token, with the errors of oauth.Client.Refresh.
-type Refresher func(context.Context, binding.Token) (oauth.Tokens, error)
 
 // Fresh returns the grant, refreshed first if that is due. New tokens are stored before they are returned, even if ctx
 // ends meanwhile. However many callers and managers ask at once, the refresh token is sent once.
-func (s *Store) Fresh(ctx context.Context, want Want, refresh Refresher) (Grant, error) {
+func (s *Store) Fresh(ctx context.Context, want Want, server Server) (Grant, error) {
 	for pauses := newPauses(); ; {
 		grant, secret, err := s.read(ctx, want.Name, want.ID)
 		if err != nil {
 			return Grant{}, err
+		}
+		if grant.Retired() != want.retired {
+			return Grant{}, ErrReplaced
 		}
 		now := time.Now()
 		if ended := grant.Ended(now); ended != nil {
@@ -61,7 +64,11 @@ func (s *Store) Fresh(ctx context.Context, want Want, refresh Refresher) (Grant,
 			if !grant.due(want, now) {
 				return grant, nil
 			}
-			if grant, err = s.refresh(grant, secret, want, refresh); !apierrors.IsConflict(err) {
+			client, err := clientFor(ctx, server, grant.Client(), grant.Account().Issuer)
+			if err != nil {
+				return Grant{}, err
+			}
+			if grant, err = s.refresh(grant, secret, want, client); !apierrors.IsConflict(err) {
 				return grant, err
 			}
 		}
@@ -98,18 +105,18 @@ func (s *Store) begin(now time.Time) (claim, func(), error) {
 	}
 	taken := claim{ID: rand.Text(), Until: now.Add(claimLife).UTC().Truncate(time.Second)}
 	s.claims[taken.ID] = struct{}{}
-	s.refreshing.Add(1)
+	s.underWay.Add(1)
 	return taken, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.claims, taken.ID)
-		s.refreshing.Done()
+		s.underWay.Done()
 	}, nil
 }
 
 // refresh claims the grant, spends its refresh token and stores the outcome. It takes no context from its caller, since
 // giving up halfway would lose the grant. A conflict means that someone else was first.
-func (s *Store) refresh(grant Grant, secret *corev1.Secret, want Want, refresh Refresher) (Grant, error) {
+func (s *Store) refresh(grant Grant, secret *corev1.Secret, want Want, client oauth.Client) (Grant, error) {
 	now := time.Now()
 	taken, settled, err := s.begin(now)
 	if err != nil {
@@ -131,11 +138,14 @@ func (s *Store) refresh(grant Grant, secret *corev1.Secret, want Want, refresh R
 		return Grant{}, err
 	}
 
-	tokens, refreshErr := refresh(ctx, grant.refresh)
+	tokens, refreshErr := client.Refresh(ctx, grant.refresh)
 	failure, answered := errors.AsType[*binding.Failure](refreshErr)
 	stored, err := s.amend(s.abandoned, grant, func(g Grant) Grant {
 		switch {
+		case g.Revision() != grant.Revision() && g.record.Claim.ID != taken.ID:
+			return g // A newer answer is stored, or else this one.
 		case refreshErr == nil:
+			g.record.Account.Issuer = cmp.Or(g.record.Account.Issuer, client.Issuer)
 			if forced {
 				g.record.ForcedAt = now.UTC().Truncate(time.Second)
 			}

@@ -7,28 +7,40 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/keymutex"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
-// ErrReplaced says that the Secret no longer holds the grant that was asked for. Whoever watches it is about to learn so.
+// ErrReplaced says that the Secret no longer holds what was asked for. Whoever watches it is about to learn so.
 var ErrReplaced = errors.New("the grant was replaced or deleted while it was being used")
 
-// Store reads and writes the grants of one namespace. It is safe for concurrent use, also by several managers.
+// writeTimeout bounds the tries at a change that can be made again later.
+const writeTimeout = 15 * time.Second
+
+// Store reads and writes the grants of one namespace. It is safe for concurrent use. Refreshing and answering a link are
+// safe in several managers at once. Admitting and revoking are the leader's, which is what keeps them in order.
 type Store struct {
-	// secrets must not read from a cache: a stale refresh token is a spent one.
-	secrets   client.Client
+	// live must not read from a cache: a stale refresh token is a spent one.
+	live      client.Client
 	namespace string
+	// accounts is held from the search for an account's holder until its new holder is stored.
+	accounts    keymutex.KeyMutex
+	polls       polls
+	crossing    crossing
+	registering singleflight.Group
 
 	mu     sync.Mutex
 	closed bool
-	// claims holds this process's refreshes that are under way.
-	claims     map[string]struct{}
-	refreshing sync.WaitGroup
+	// claims holds this process's token requests that are under way.
+	claims   map[string]struct{}
+	underWay sync.WaitGroup
 	// abandoned ends when Close stops waiting for them.
 	abandoned context.Context
 	abandon   context.CancelFunc
@@ -36,45 +48,66 @@ type Store struct {
 
 // NewStore returns a store on a client that reads from the API server.
 func NewStore(live client.Client, namespace string) *Store {
+	const accountLocks = 64
 	abandoned, abandon := context.WithCancel(context.Background())
-	return &Store{secrets: live, namespace: namespace, claims: map[string]struct{}{}, abandoned: abandoned, abandon: abandon}
+	return &Store{
+		live: live, namespace: namespace, accounts: keymutex.NewHashed(accountLocks),
+		claims: map[string]struct{}{}, abandoned: abandoned, abandon: abandon,
+	}
 }
 
-// Close starts no more refreshes, and waits until those under way are stored, or for ShutdownDelay.
+// Close starts no more refreshes or exchanges, and waits until those under way are stored, or for ShutdownDelay.
 func (s *Store) Close() {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
 	defer time.AfterFunc(ShutdownDelay, s.abandon).Stop()
-	s.refreshing.Wait()
+	s.underWay.Wait()
 	s.abandon()
-}
-
-// Accept records that the provider takes the grant's token, and for whose it is.
-func (s *Store) Accept(ctx context.Context, grant Grant, account Account) (Grant, error) {
-	return s.amend(ctx, grant, func(g Grant) Grant {
-		g.record.Account, g.record.Refused = account, false
-		return g
-	})
 }
 
 // Refuse records that the provider turns away a token that cannot be refreshed.
 func (s *Store) Refuse(ctx context.Context, grant Grant) (Grant, error) {
-	return s.amend(ctx, grant, func(g Grant) Grant {
-		g.record.Refused = true
-		return g
-	})
+	return s.note(ctx, grant, func(r *record) { r.Refused = true })
+}
+
+func (s *Store) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: s.namespace, Name: name}
+}
+
+func (s *Store) newSecret(name string, kind corev1.SecretType) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}, Type: kind}
+}
+
+// secret returns ErrReplaced if there is none.
+func (s *Store) secret(ctx context.Context, name string) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	err := s.live.Get(ctx, s.key(name), secret)
+	if apierrors.IsNotFound(err) {
+		return nil, ErrReplaced
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the Secret %s: %w", name, err)
+	}
+	return secret, nil
+}
+
+// remove deletes a Secret, unless somebody has written it since it was read.
+func (s *Store) remove(ctx context.Context, secret *corev1.Secret) error {
+	return client.IgnoreNotFound(s.live.Delete(ctx, secret, client.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}))
+}
+
+// Read returns the grant as it is stored now, or ErrReplaced.
+func (s *Store) Read(ctx context.Context, name string, id binding.Fingerprint) (Grant, error) {
+	grant, _, err := s.read(ctx, name, id)
+	return grant, err
 }
 
 // read returns ErrReplaced unless the Secret holds the grant with this ID.
 func (s *Store) read(ctx context.Context, name string, id binding.Fingerprint) (Grant, *corev1.Secret, error) {
-	secret := &corev1.Secret{}
-	err := s.secrets.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: name}, secret)
-	if apierrors.IsNotFound(err) {
-		return Grant{}, nil, ErrReplaced
-	}
+	secret, err := s.secret(ctx, name)
 	if err != nil {
-		return Grant{}, nil, fmt.Errorf("reading the grant %s: %w", name, err)
+		return Grant{}, nil, err
 	}
 	grant, err := Parse(secret)
 	if err != nil || grant.ID() != id {
@@ -83,28 +116,52 @@ func (s *Store) read(ctx context.Context, name string, id binding.Fingerprint) (
 	return grant, secret, nil
 }
 
-// write succeeds only if nobody has written the Secret since it was read.
+// write creates a new Secret, or updates one that nobody has written since it was read.
 func (s *Store) write(ctx context.Context, grant Grant, secret *corev1.Secret) (Grant, error) {
 	if err := grant.writeTo(secret); err != nil {
 		return Grant{}, err
 	}
-	if err := s.secrets.Update(ctx, secret); err != nil {
-		return Grant{}, fmt.Errorf("writing the grant %s: %w", grant.Name, err)
+	if err := s.put(ctx, secret); err != nil {
+		return Grant{}, fmt.Errorf("writing the grant %s: %w", secret.Name, err)
 	}
 	return Parse(secret)
 }
 
-// amend changes a grant, trying until ctx ends. If its tokens have been refreshed meanwhile, the change is out of date,
-// and the newer grant is returned as it is. That also covers a write that succeeded without our hearing of it.
-func (s *Store) amend(ctx context.Context, grant Grant, change func(Grant) Grant) (Grant, error) {
-	pauses := newPauses()
-	for {
+func (s *Store) put(ctx context.Context, secret *corev1.Secret) error {
+	if secret.ResourceVersion == "" {
+		return s.live.Create(ctx, secret)
+	}
+	return s.live.Update(ctx, secret)
+}
+
+// amend changes the latest state of a grant, trying until ctx ends. A write may succeed without our hearing of it, so
+// change must bear being applied twice.
+func (s *Store) amend(ctx context.Context, grant Grant, change func(Grant) Grant) (amended Grant, err error) {
+	err = persist(ctx, func() error {
 		current, secret, err := s.read(ctx, grant.Name, grant.ID())
-		if err == nil && current.record.Of == grant.record.Of {
-			current, err = s.write(ctx, change(current), secret)
+		if err == nil {
+			amended, err = s.write(ctx, change(current), secret)
 		}
-		if err == nil || errors.Is(err, ErrReplaced) || !pause(ctx, pauses) {
-			return current, err
+		return err
+	})
+	return amended, err
+}
+
+// note changes a grant's record, and gives up soon.
+func (s *Store) note(ctx context.Context, grant Grant, change func(*record)) (Grant, error) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return s.amend(ctx, grant, func(g Grant) Grant {
+		change(&g.record)
+		return g
+	})
+}
+
+// persist tries until it succeeds, what it is about is gone, or ctx ends.
+func persist(ctx context.Context, try func() error) error {
+	for pauses := newPauses(); ; {
+		if err := try(); err == nil || errors.Is(err, ErrReplaced) || !pause(ctx, pauses) {
+			return err
 		}
 	}
 }

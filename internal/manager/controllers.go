@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
+	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/controllers"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/connect"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
 	"github.com/sandbox-identity/sandbox-identity/internal/link"
 	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
@@ -22,11 +23,21 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/surfaces/mcp"
 )
 
-// addControllers has the controllers and the link start when this replica takes the lead.
+// addControllers has the controllers and the link start when this replica takes the lead, and the pages at once.
 func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, authority *authority, options Options) error {
-	providers, err := providerClient(options.ExtraCAFile)
+	providers, err := providerNetwork(options.ExtraCAFile)
 	if err != nil {
 		return err
+	}
+	publicURL, err := grants.ParsePublicURL(options.PublicURL)
+	if err != nil {
+		return err
+	}
+	if publicURL != "" {
+		pages := connect.NewServer(options.ConnectAddress, publicURL, store, mgr.GetLogger().WithName("pages"))
+		if err := mgr.Add(&ctrlmanager.Server{Name: "pages", Server: pages, ShutdownTimeout: new(5 * time.Second)}); err != nil {
+			return err
+		}
 	}
 	// The caches start with the lead, so that a new leader acts on a consistent list, and not on what it saw as a standby.
 	lead := func(ctx context.Context) error {
@@ -39,7 +50,7 @@ func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, a
 		})
 		if err := controllers.Setup(ctx, mgr, controllers.Options{
 			Namespace: options.Namespace, Sidecars: hub, Tokens: cache, Waker: waker,
-			GitHub: github.New(providers, store), MCP: mcp.New(providers, store),
+			GitHub: github.New(providers, store, publicURL), MCP: mcp.New(providers, store, publicURL), Grants: store,
 		}); err != nil {
 			return err
 		}
@@ -56,7 +67,7 @@ func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, a
 	return mgr.Add(ctrlmanager.RunnableFunc(lead))
 }
 
-func providerClient(extraCAFile string) (*http.Client, error) {
+func providerNetwork(extraCAFile string) (*oauth.Network, error) {
 	var extra []byte
 	if extraCAFile != "" {
 		var err error
@@ -65,5 +76,5 @@ func providerClient(extraCAFile string) (*http.Client, error) {
 		}
 	}
 	roots, err := trust.Roots(extra)
-	return oauth.NewHTTPClient(roots), err
+	return oauth.NewNetwork(roots, oauth.SystemRoutes()), err
 }

@@ -1,16 +1,15 @@
-// Package oauth speaks to OAuth servers, GitHub's among them: token requests, signed assertions and discovery.
+// Package oauth speaks to OAuth servers, GitHub's among them: their flows, signed assertions, registration and discovery.
 // It stores nothing, and knows nothing of Kubernetes.
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"net/http"
+	"math"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -21,13 +20,16 @@ import (
 
 // Client is the manager, as one server knows it.
 type Client struct {
-	HTTP *http.Client
 	// Provider names the server in messages.
 	Provider string
-	TokenURL string
-	ID       string
+	// Issuer identifies the server. It is empty if an admin gave only its endpoints.
+	Issuer string
+	Token  Endpoint
+	ID     string
 	// Secret is zero for a public client.
 	Secret binding.Token
+	// Registration names the Secret of a client that the manager registered, for messages.
+	Registration string
 	// BasicAuth sends the secret in the Authorization header, rather than in the body.
 	BasicAuth bool
 	// Resource, if set, goes with each request, as RFC 8707 describes.
@@ -41,6 +43,8 @@ type Tokens struct {
 	Refresh binding.Token
 	// RefreshExpiresAt is zero if the server did not say.
 	RefreshExpiresAt time.Time
+	// Identity is from the ID token, if there is one.
+	Identity Identity
 }
 
 // Refresh spends a refresh token. The error is a *binding.Failure if the server surely issued nothing, with the reason
@@ -60,7 +64,7 @@ func (c Client) Redeem(ctx context.Context, assertion binding.Token, scopes []st
 // authenticates the client before it looks at the grant.
 func (c Client) CheckSecret(ctx context.Context) error {
 	_, err := c.Refresh(ctx, binding.NewToken("sandbox-identity-check."+rand.Text()))
-	if _, refused := errors.AsType[*refusal](err); refused {
+	if Refused(err) {
 		return nil
 	}
 	return err
@@ -74,33 +78,44 @@ func (c Client) authStyle() oauth2.AuthStyle {
 	return oauth2.AuthStyleInParams
 }
 
-// request uses clientcredentials for every grant type, since x/oauth2's own refresher cannot add a resource.
-func (c Client) request(ctx context.Context, params url.Values, scopes []string, badGrant binding.Reason, sent binding.Token) (Tokens, error) {
+func (c Client) request(ctx context.Context, params url.Values, scopes []string, badGrant binding.Reason, sent ...binding.Token) (Tokens, error) {
+	token, err := c.fetch(ctx, params, scopes)
+	if err != nil {
+		return Tokens{}, c.explain(err, badGrant, sent...)
+	}
+	return c.tokensOf(token)
+}
+
+// fetch uses clientcredentials for every grant type, since x/oauth2's own refresher cannot add a resource.
+func (c Client) fetch(ctx context.Context, params url.Values, scopes []string) (*oauth2.Token, error) {
 	if c.Resource != "" {
 		params.Set("resource", c.Resource)
 	}
 	config := clientcredentials.Config{
-		ClientID: c.ID, ClientSecret: c.Secret.Reveal(), TokenURL: c.TokenURL, AuthStyle: c.authStyle(),
+		ClientID: c.ID, ClientSecret: c.Secret.Reveal(), TokenURL: c.Token.URL, AuthStyle: c.authStyle(),
 		Scopes: scopes, EndpointParams: params,
 	}
-	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.HTTP))
-	if err != nil {
-		return Tokens{}, c.explain(err, badGrant, sent)
-	}
-	return tokensOf(token), nil
+	return config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.Token.HTTP))
 }
 
-func tokensOf(token *oauth2.Token) Tokens {
-	now := time.Now()
-	tokens := Tokens{
-		Access:  binding.Issued(binding.NewToken(strings.TrimSpace(token.AccessToken)), now, token.Expiry),
-		Refresh: binding.NewToken(token.RefreshToken),
+// tokensOf takes only tokens that can be stored, read again, and put into a header.
+func (c Client) tokensOf(token *oauth2.Token) (Tokens, error) {
+	access, accessErr := binding.ParseToken([]byte(token.AccessToken))
+	refresh, refreshErr := binding.ParseToken([]byte(token.RefreshToken))
+	if err := cmp.Or(accessErr, refreshErr); err != nil {
+		return Tokens{}, fmt.Errorf("the provider %s gave a token that %w", c.Provider, err)
 	}
+	if access.IsZero() {
+		return Tokens{}, fmt.Errorf("the provider %s gave a blank token", c.Provider)
+	}
+	now := time.Now()
+	idToken, _ := token.Extra("id_token").(string)
+	tokens := Tokens{Access: binding.Issued(access, now, token.Expiry), Refresh: refresh, Identity: c.identityIn(idToken)}
 	// GitHub and Keycloak each have a name for it. It is a number in JSON, and in a form answer an integer.
 	for _, field := range []string{"refresh_token_expires_in", "refresh_expires_in"} {
 		if seconds, err := strconv.ParseFloat(fmt.Sprint(token.Extra(field)), 64); err == nil && seconds > 0 {
-			tokens.RefreshExpiresAt = now.Add(time.Duration(seconds) * time.Second).Truncate(time.Second)
+			tokens.RefreshExpiresAt = now.Add(time.Duration(min(seconds, math.MaxInt32)) * time.Second).Truncate(time.Second)
 		}
 	}
-	return tokens
+	return tokens, nil
 }

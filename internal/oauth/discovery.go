@@ -3,8 +3,11 @@ package oauth
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,105 +15,228 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/expirable"
-	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/sync/singleflight"
 )
 
-// Discovery finds OAuth servers' metadata, and remembers it for an hour.
+// Metadata is what is known of an OAuth server, and of the resource that it protects.
+type Metadata struct {
+	Issuer                                                   string
+	Authorization, Token, Revocation, Registration, UserInfo Endpoint
+	// Scopes and AuthMethods are those that the server supports.
+	Scopes, AuthMethods []string
+	// PKCE is S256. SendsIssuer is RFC 9207. ClientDocuments says that a URL may be a client's ID.
+	PKCE, SendsIssuer, ClientDocuments bool
+	// Resource is the name that the resource gives itself, and ResourceScopes are what it asks for.
+	Resource       string
+	ResourceScopes []string
+}
+
+// Target is where discovery starts: at the issuer or, if that is empty, at the resource.
+type Target struct{ Issuer, Resource string }
+
+// unusableError is an answer that will be the same next time.
+type unusableError struct{ error }
+
+func unusablef(format string, args ...any) error { return unusableError{fmt.Errorf(format, args...)} }
+
+// Lasting reports whether an error of Discovery stands until someone changes a setting.
+func Lasting(err error) bool {
+	_, unusable := errors.AsType[unusableError](err)
+	return unusable || errors.Is(err, ErrNotPublic)
+}
+
+// Discovery finds OAuth servers' metadata as the MCP authorization spec describes, and remembers it for an hour. The MCP
+// SDK's own discovery drops userinfo_endpoint, and refuses a server without PKCE, which JWT bearer does not need.
 type Discovery struct {
-	http    *http.Client
-	known   *expirable.LRU[string, *oauthex.AuthServerMeta]
+	network *Network
+	known   *expirable.LRU[Target, Metadata]
 	lookups singleflight.Group
 }
 
 // NewDiscovery returns a Discovery that knows nothing yet.
-func NewDiscovery(client *http.Client) *Discovery {
-	return &Discovery{http: client, known: expirable.NewLRU[string, *oauthex.AuthServerMeta](256, nil, time.Hour)}
+func NewDiscovery(network *Network) *Discovery {
+	return &Discovery{network: network, known: expirable.NewLRU[Target, Metadata](256, nil, time.Hour)}
 }
 
-// Find returns the metadata of the issuer or, if that is empty, of the server that protects the resource.
-func (d *Discovery) Find(ctx context.Context, issuer, resource string) (*oauthex.AuthServerMeta, error) {
-	key := issuer + " " + resource
-	if metadata, ok := d.known.Get(key); ok {
+// Find returns the metadata, from memory if it can.
+func (d *Discovery) Find(ctx context.Context, target Target) (Metadata, error) {
+	if metadata, ok := d.known.Get(target); ok {
 		return metadata, nil
 	}
-	found, err, _ := d.lookups.Do(key, func() (any, error) {
-		metadata, err := d.find(context.WithoutCancel(ctx), issuer, resource)
+	return d.Reread(ctx, target)
+}
+
+// Reread asks the servers. After an error, what was known stays.
+func (d *Discovery) Reread(ctx context.Context, target Target) (Metadata, error) {
+	lookup := d.lookups.DoChan(target.Issuer+" "+target.Resource, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), RequestTimeout)
+		defer cancel()
+		metadata, err := d.find(ctx, target)
 		if err == nil {
-			d.known.Add(key, metadata)
+			d.known.Add(target, metadata)
 		}
 		return metadata, err
 	})
-	return found.(*oauthex.AuthServerMeta), err
+	select {
+	case found := <-lookup:
+		return found.Val.(Metadata), found.Err
+	case <-ctx.Done():
+		return Metadata{}, ctx.Err()
+	}
 }
 
-func (d *Discovery) find(ctx context.Context, issuer, resource string) (*oauthex.AuthServerMeta, error) {
-	if issuer == "" {
-		var err error
-		if issuer, err = d.issuerOf(ctx, resource); err != nil {
-			return nil, err
-		}
+func (d *Discovery) find(ctx context.Context, target Target) (Metadata, error) {
+	var (
+		resource oauthex.ProtectedResourceMetadata
+		err      error
+	)
+	path := &trail{network: d.network}
+	if target.Resource != "" {
+		resource, err = path.resourceMetadata(ctx, target.Resource)
 	}
-	metadata, err := auth.GetAuthServerMetadata(ctx, strings.TrimRight(issuer, "/"), d.http)
+	issuer := target.Issuer
 	switch {
+	case issuer != "":
+		// The admin has named the server, so the resource only hints at scopes, and need not answer.
+		path = &trail{network: d.network}
 	case err != nil:
-		return nil, fmt.Errorf("reading the metadata of %s: %w", issuer, err)
-	case metadata == nil:
-		return nil, fmt.Errorf("%s publishes no OAuth or OpenID metadata", issuer)
-	case !strings.HasPrefix(metadata.TokenEndpoint, "https://"):
-		return nil, fmt.Errorf("the token endpoint of %s is not an https:// URL", issuer)
+		return Metadata{}, fmt.Errorf("finding the OAuth server of %s: %w", target.Resource, err)
+	default:
+		issuer = resource.AuthorizationServers[0]
 	}
+	metadata, err := path.serverMetadata(ctx, issuer)
+	if err != nil {
+		return Metadata{}, fmt.Errorf("reading the metadata of %s: %w", issuer, err)
+	}
+	metadata.Resource, metadata.ResourceScopes = resource.Resource, resource.ScopesSupported
 	return metadata, nil
 }
 
-// issuerOf follows the MCP authorization spec: the address in the server's 401, and else RFC 9728's well-known ones.
-func (d *Discovery) issuerOf(ctx context.Context, resource string) (string, error) {
-	address, err := url.Parse(resource)
+// resourceMetadata tries the address in the server's 401, and then RFC 9728's well-known ones.
+func (t *trail) resourceMetadata(ctx context.Context, resource string) (none oauthex.ProtectedResourceMetadata, err error) {
+	challenge, err := t.challenge(ctx, resource)
 	if err != nil {
-		return "", err
+		return none, err
 	}
-	origin := address.Scheme + "://" + address.Host
+	origin, path := split(resource)
 	wellKnown := origin + "/.well-known/oauth-protected-resource"
-	places, err := d.advertised(ctx, resource)
-	if err != nil {
-		return "", err
+	found, err := firstDocument[oauthex.ProtectedResourceMetadata](ctx, t, challenge["resource_metadata"], wellKnown+path, wellKnown)
+	switch {
+	case err != nil:
+		return none, err
+	case !SameAddress(found.Resource, resource) && !SameAddress(found.Resource, origin+path) && !SameAddress(found.Resource, origin):
+		return none, unusablef("its metadata is about %q", found.Resource)
+	case len(found.AuthorizationServers) == 0:
+		return none, unusablef("its metadata names no authorization server")
 	}
-	places = append(places, wellKnown+strings.TrimRight(address.EscapedPath(), "/"), wellKnown)
-
-	var first error
-	for _, place := range slices.Compact(places) {
-		// The metadata must be about this server, which may name itself with or without a slash, or by its origin.
-		for _, name := range []string{strings.TrimRight(resource, "/"), strings.TrimRight(resource, "/") + "/", origin} {
-			metadata, err := oauthex.GetProtectedResourceMetadata(ctx, place, name, d.http)
-			if err == nil && len(metadata.AuthorizationServers) > 0 {
-				return metadata.AuthorizationServers[0], nil
-			}
-			first = cmp.Or(first, err, errors.New("its metadata names no authorization server"))
-		}
+	if scopes := strings.Fields(challenge["scope"]); len(scopes) > 0 {
+		found.ScopesSupported = scopes
 	}
-	return "", fmt.Errorf("finding the OAuth server of %s: %w", resource, first)
+	return found, nil
 }
 
-func (d *Discovery) advertised(ctx context.Context, resource string) ([]string, error) {
+// challenge returns the parameters of the Bearer challenge that a request with no token gets.
+func (t *trail) challenge(ctx context.Context, resource string) (map[string]string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, resource, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json, text/event-stream")
-	response, err := d.http.Do(request)
+	response, err := t.do(request)
 	if err != nil {
 		return nil, err
 	}
 	_ = response.Body.Close()
 	// A challenge that does not parse advertises nothing.
 	challenges, _ := oauthex.ParseWWWAuthenticate(response.Header.Values("WWW-Authenticate"))
-	var places []string
 	for _, challenge := range challenges {
-		if place := challenge.Params["resource_metadata"]; strings.HasPrefix(place, "https://") {
-			places = append(places, place)
+		if challenge.Scheme == "bearer" {
+			return challenge.Params, nil
 		}
 	}
-	return places, nil
+	return nil, nil
 }
+
+// serverMetadata tries RFC 8414's address, and then OpenID Connect's.
+func (t *trail) serverMetadata(ctx context.Context, issuer string) (Metadata, error) {
+	if _, err := t.endpoint(issuer); err != nil {
+		return Metadata{}, err
+	}
+	type document struct {
+		oauthex.AuthServerMeta
+		UserInfoEndpoint string `json:"userinfo_endpoint"`
+	}
+	const openID = "/.well-known/openid-configuration"
+	origin, path := split(issuer)
+	found, err := firstDocument[document](ctx, t, origin+"/.well-known/oauth-authorization-server"+path, origin+openID+path, origin+path+openID)
+	switch {
+	case err != nil:
+		return Metadata{}, err
+	case !SameAddress(found.Issuer, issuer) || len(found.Issuer) > maxAddressLength:
+		return Metadata{}, unusablef("it names another issuer, %q", found.Issuer)
+	case found.TokenEndpoint == "":
+		return Metadata{}, unusablef("it names no token endpoint")
+	}
+	vet := func(address string) Endpoint {
+		endpoint, problem := t.endpoint(address)
+		err = cmp.Or(err, problem)
+		return endpoint
+	}
+	metadata := Metadata{
+		Issuer:        found.Issuer,
+		Authorization: vet(found.AuthorizationEndpoint), Token: vet(found.TokenEndpoint), Revocation: vet(found.RevocationEndpoint),
+		Registration: vet(found.RegistrationEndpoint), UserInfo: vet(found.UserInfoEndpoint),
+		Scopes: found.ScopesSupported, AuthMethods: found.TokenEndpointAuthMethodsSupported,
+		PKCE:        slices.Contains(found.CodeChallengeMethodsSupported, "S256"),
+		SendsIssuer: found.AuthorizationResponseIssParameterSupported, ClientDocuments: found.ClientIDMetadataDocumentSupported,
+	}
+	return metadata, err
+}
+
+// firstDocument returns the JSON at the first place that has any. Some servers answer every other path with a web page.
+func firstDocument[T any](ctx context.Context, t *trail, places ...string) (none T, err error) {
+	for _, place := range slices.Compact(places) {
+		if place == "" {
+			continue
+		}
+		if _, err := t.endpoint(place); err != nil {
+			return none, err
+		}
+		var document T
+		if found, err := getJSON(ctx, t.do, place, nil, &document); found || err != nil {
+			return document, err
+		}
+	}
+	return none, unusablef("it publishes no metadata")
+}
+
+// getJSON reports false if the server has no such document, or will not give it. An error is one that may pass.
+func getJSON(ctx context.Context, do func(*http.Request) (*http.Response, error), address string, header http.Header, into any) (bool, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return false, err
+	}
+	maps.Copy(request.Header, header)
+	request.Header.Set("Accept", "application/json")
+	response, err := do(request)
+	if err != nil {
+		return false, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
+		return false, fmt.Errorf("%s answered HTTP %d", address, response.StatusCode)
+	}
+	body, err := io.ReadAll(response.Body)
+	return err == nil && response.StatusCode == http.StatusOK && json.Unmarshal(body, into) == nil, err
+}
+
+// split takes an address that is known to parse.
+func split(address string) (origin, path string) {
+	parsed, _ := url.Parse(address)
+	return parsed.Scheme + "://" + parsed.Host, strings.TrimRight(parsed.EscapedPath(), "/")
+}
+
+// SameAddress ignores a trailing slash, on which servers and their documents often disagree.
+func SameAddress(a, b string) bool { return strings.TrimRight(a, "/") == strings.TrimRight(b, "/") }

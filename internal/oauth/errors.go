@@ -20,14 +20,25 @@ type refusal struct{ failure *binding.Failure }
 func (r *refusal) Error() string { return r.failure.Error() }
 func (r *refusal) Unwrap() error { return r.failure }
 
+// Refused reports whether the server accepted the client, and turned down what it asked for.
+func Refused(err error) bool {
+	_, refused := errors.AsType[*refusal](err)
+	return refused
+}
+
 // explain classes a failed token request. badGrant is the reason to give if the server faults what it was offered.
-func (c Client) explain(err error, badGrant binding.Reason, sent binding.Token) error {
+func (c Client) explain(err error, badGrant binding.Reason, sent ...binding.Token) error {
+	sent = append(sent, c.Secret)
+	if errors.Is(err, ErrNotPublic) {
+		return binding.Failf(binding.ProviderMisconfigured,
+			"the provider %s was not called (%s): if you trust that address, write it into the provider", c.Provider, Quote(err.Error()))
+	}
 	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
-		return fmt.Errorf("the provider %s did not answer: %s", c.Provider, Quote(err.Error(), sent, c.Secret))
+		return fmt.Errorf("the provider %s did not answer: %s", c.Provider, Quote(err.Error(), sent...))
 	}
 	// The body is left out: a server's error page may repeat the request.
-	said := Quote(strings.TrimSuffix(answer.ErrorCode+": "+answer.ErrorDescription, ": "), sent, c.Secret)
+	said := Quote(strings.TrimSuffix(answer.ErrorCode+": "+answer.ErrorDescription, ": "), sent...)
 	status := answer.Response.StatusCode
 	if limited := RateLimited(c.Provider, answer.Response); limited != nil {
 		return limited
@@ -39,10 +50,10 @@ func (c Client) explain(err error, badGrant binding.Reason, sent binding.Token) 
 	case code == "invalid_client" || code == "incorrect_client_credentials" || status == http.StatusUnauthorized && code == "":
 		return c.NotAccepted(cmp.Or(said, "HTTP 401"))
 	case code == "":
-		return binding.Failf(binding.ProviderUnavailable, "the provider %s answered HTTP %d at %s", c.Provider, status, c.TokenURL)
+		return binding.Failf(binding.ProviderUnavailable, "the provider %s answered HTTP %d at %s", c.Provider, status, c.Token.URL)
 	case code == "temporarily_unavailable" || code == "server_error" || code == "slow_down":
 		return binding.Failf(binding.ProviderUnavailable, "the provider %s answered %s", c.Provider, said)
-	case code == "invalid_grant" || code == "bad_refresh_token":
+	case code == "invalid_grant" || code == "bad_refresh_token" || code == "bad_verification_code" || code == "incorrect_device_code":
 		return &refusal{binding.Failf(badGrant, "the provider %s answered %s", c.Provider, said)}
 	default:
 		return &refusal{binding.Failf(binding.ProviderMisconfigured,
@@ -52,8 +63,11 @@ func (c Client) explain(err error, badGrant binding.Reason, sent binding.Token) 
 
 // NotAccepted is the failure of a client whose ID or secret the server turned down, in the words given.
 func (c Client) NotAccepted(said string) *binding.Failure {
-	return binding.Failf(binding.ProviderMisconfigured,
-		"the provider %s does not accept its client ID and secret (%s): correct clientID, or clientSecret in its Secret", c.Provider, said)
+	advice := "correct clientID, or clientSecret in its Secret"
+	if c.Registration != "" {
+		advice = "delete the Secret " + c.Registration + " to register anew, and have people connect again"
+	}
+	return binding.Failf(binding.ProviderMisconfigured, "the provider %s does not accept its client ID and secret (%s): %s", c.Provider, said, advice)
 }
 
 // RateLimited returns the failure that a rate-limited answer stands for, or nil for any other answer. GitHub says it

@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -22,7 +23,8 @@ import (
 )
 
 const (
-	maxKeys = 8
+	maxKeys    = 8
+	minRSABits = 2048
 	// An assertion is backdated, since some servers allow no clock skew. Keycloak accepts five minutes in all.
 	assertionBackdating = 30 * time.Second
 	assertionLife       = 2 * time.Minute
@@ -34,7 +36,7 @@ type Keys struct{ keys []jose.JSONWebKey }
 // ParseKeys reads RSA and P-256 private keys from PEM, in PKCS#1, PKCS#8 or SEC 1.
 func ParseKeys(text binding.Token) (*Keys, error) {
 	parsed := &Keys{}
-	for block, rest := pem.Decode([]byte(text.Reveal())); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(rewrap(text.Reveal())); block != nil; block, rest = pem.Decode(rest) {
 		if !strings.HasSuffix(block.Type, "PRIVATE KEY") {
 			continue
 		}
@@ -45,12 +47,28 @@ func ParseKeys(text binding.Token) (*Keys, error) {
 		parsed.keys = append(parsed.keys, key)
 	}
 	if len(parsed.keys) == 0 {
-		return nil, errors.New("it holds no private key in PEM: it needs the BEGIN and END lines, and real line breaks")
+		return nil, errors.New("it holds no private key in PEM: it needs all from the BEGIN line to the END line")
+	}
+	// pem.Decode passes over a damaged block, and the next key would then sign in its place.
+	if begun := len(privateKeyStart.FindAllString(text.Reveal(), -1)); begun > len(parsed.keys) {
+		return nil, fmt.Errorf("only %d of its %d keys can be read", len(parsed.keys), begun)
 	}
 	if len(parsed.keys) > maxKeys {
 		return nil, fmt.Errorf("it holds more than %d keys", maxKeys)
 	}
 	return parsed, nil
+}
+
+var (
+	privateKeyStart = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----`)
+	pemBoundary     = regexp.MustCompile(`-----(BEGIN|END) [A-Z ]+-----`)
+)
+
+// rewrap puts the BEGIN and END lines on lines of their own. A key that went through a form, a variable or YAML is often
+// indented, or on one line with spaces or \n for its line breaks.
+func rewrap(text string) []byte {
+	text = strings.Join(strings.Fields(strings.NewReplacer(`\n`, " ", `\r`, " ").Replace(text)), " ")
+	return []byte(pemBoundary.ReplaceAllString(text, "\n$0\n"))
 }
 
 func parseKey(block *pem.Block) (jose.JSONWebKey, error) {
@@ -59,7 +77,10 @@ func parseKey(block *pem.Block) (jose.JSONWebKey, error) {
 		return jose.JSONWebKey{}, fmt.Errorf("its %s is damaged, encrypted, or not PKCS#1, PKCS#8 or SEC 1", block.Type)
 	}
 	key := jose.JSONWebKey{Key: private, Use: "sig"}
-	if _, ok := private.(*rsa.PrivateKey); ok {
+	if plain, ok := private.(*rsa.PrivateKey); ok {
+		if plain.N.BitLen() < minRSABits {
+			return jose.JSONWebKey{}, fmt.Errorf("its RSA key has fewer than %d bits", minRSABits)
+		}
 		key.Algorithm = string(jose.RS256)
 	} else if curved, ok := private.(*ecdsa.PrivateKey); ok && curved.Curve == elliptic.P256() {
 		key.Algorithm = string(jose.ES256)

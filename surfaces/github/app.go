@@ -23,7 +23,6 @@ type app struct {
 	http  *http.Client
 	api   *url.URL
 	oauth oauth.Client
-	keys  *oauth.Keys
 }
 
 func (s *Surface) appOf(provider surfaces.Provider) (*app, error) {
@@ -34,17 +33,13 @@ func (s *Surface) appOf(provider surfaces.Provider) (*app, error) {
 	if secret.IsZero() {
 		return nil, provider.BadKey(v1alpha1.ClientSecretKey, "it is missing or empty")
 	}
-	keys, err := oauth.ParseKeys(provider.PrivateKey())
-	if err != nil {
-		return nil, provider.BadKey(v1alpha1.PrivateKeyKey, err)
-	}
 	site := siteOf(provider)
 	api, err := url.Parse(site.API + "/")
 	if err != nil {
 		return nil, provider.Misconfigured("has a url that cannot be used: %v", err)
 	}
-	return &app{Provider: provider, http: s.http, api: api, keys: keys, oauth: oauth.Client{
-		HTTP: s.http, Provider: provider.Name, TokenURL: site.Web + "/login/oauth/access_token",
+	return &app{Provider: provider, http: s.http, api: api, oauth: oauth.Client{
+		Provider: provider.Name, Issuer: site.Web, Token: oauth.Endpoint{URL: site.Web + "/login/oauth/access_token", HTTP: s.http},
 		ID: provider.Spec.GitHubApp.ClientID, Secret: secret,
 	}}, nil
 }
@@ -59,10 +54,23 @@ func (a *app) client(token binding.Token) *gogithub.Client {
 	return client
 }
 
+// keys is apart from appOf, since connecting and revoking need no key.
+func (a *app) keys() (*oauth.Keys, error) {
+	keys, err := oauth.ParseKeys(a.PrivateKey())
+	if err != nil {
+		return nil, a.BadKey(v1alpha1.PrivateKeyKey, err)
+	}
+	return keys, nil
+}
+
 // asApp makes a call with the App's JWT. Its times leave a minute on either side for GitHub's clock.
 func (a *app) asApp(call func(*gogithub.Client) error) error {
+	keys, err := a.keys()
+	if err != nil {
+		return err
+	}
 	now := time.Now()
-	signed, err := a.keys.Sign(jwt.Claims{
+	signed, err := keys.Sign(jwt.Claims{
 		Issuer:   a.oauth.ID,
 		IssuedAt: jwt.NewNumericDate(now.Add(-time.Minute)), Expiry: jwt.NewNumericDate(now.Add(9 * time.Minute)),
 	})
@@ -86,6 +94,22 @@ func (a *app) slug(ctx context.Context) (slug string, err error) {
 		return "", a.Misconfigured("finds no App %s at %s: check url and clientID", a.oauth.ID, a.api)
 	}
 	return slug, err
+}
+
+// withSecret has a request authenticated by the App's client secret.
+func (a *app) withSecret(request *http.Request) {
+	request.SetBasicAuth(a.oauth.ID, a.oauth.Secret.Reveal())
+}
+
+// explainAppCall is explain for a request that was made withSecret, about a person's token.
+func (a *app) explainAppCall(err error, sent binding.Token) error {
+	switch err = a.explain(err, sent); statusOf(err) {
+	case http.StatusNotFound:
+		return errRefused
+	case http.StatusUnauthorized:
+		return a.oauth.NotAccepted(err.Error())
+	}
+	return err
 }
 
 // answerError is an answer of GitHub's that is no success, and no rate limit.

@@ -14,20 +14,22 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
+	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
 	"github.com/sandbox-identity/sandbox-identity/surfaces"
 )
 
 // Surface implements surfaces.GitHub.
 type Surface struct {
-	http   *http.Client
-	grants *grants.Store
+	http      *http.Client
+	grants    *grants.Store
+	publicURL grants.PublicURL
 }
 
 var _ surfaces.GitHub = (*Surface)(nil)
 
-// New returns the surface.
-func New(client *http.Client, store *grants.Store) *Surface {
-	return &Surface{http: client, grants: store}
+// New returns the surface. Without a public URL, people connect through the device flow.
+func New(network *oauth.Network, store *grants.Store, publicURL grants.PublicURL) *Surface {
+	return &Surface{http: network.Open, grants: store, publicURL: publicURL}
 }
 
 // Site implements surfaces.GitHub.
@@ -70,13 +72,13 @@ func accessKey(access v1alpha1.GitHubAccessList) string {
 }
 
 // Check implements surfaces.Service.
-func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (string, error) {
+func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (none surfaces.Findings, err error) {
 	app, err := s.appOf(provider)
 	if err != nil {
-		return "", err
+		return none, err
 	}
 	if _, err := app.slug(ctx); err != nil {
-		return "", err
+		return none, err
 	}
-	return "", app.oauth.CheckSecret(ctx)
+	return none, app.oauth.CheckSecret(ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -59,12 +60,19 @@ func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, con
 	maxAge time.Duration, rejected binding.Token, use func(*app, grants.Grant) error,
 ) error {
 	app, err := s.appOf(provider)
+	if err == nil {
+		// A person's token needs no key, but a broken provider must not work for some and fail for others.
+		_, err = app.keys()
+	}
 	if err != nil {
 		return err
 	}
 	want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
 	for {
-		grant, err := s.grants.Fresh(ctx, want, app.oauth.Refresh)
+		grant, err := s.grants.Fresh(ctx, want, s.Server(provider))
+		if err == nil {
+			err = grants.CheckIssuer(provider.Name, grant.Account().Issuer, app.oauth.Issuer)
+		}
 		if err != nil {
 			return err
 		}
@@ -72,12 +80,14 @@ func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, con
 		if !grant.Refreshable() && !grant.Refused() {
 			token.IssuedAt = time.Now() // An admin may have written it this moment.
 		}
-		err = whileSettling(ctx, token, func() (err error) {
-			if grant, err = s.identified(ctx, app, grant, token.Token == want.Rejected); err != nil {
+		err = whileSettling(ctx, token, func() error {
+			identified, err := s.identified(ctx, app, connection, grant, token.Token == want.Rejected)
+			if err != nil {
 				return err
 			}
-			if mismatch := grant.Mismatch(connection.Spec.ExpectedAccount); mismatch != nil {
-				return mismatch
+			grant = identified
+			if objection := grant.Disputed(connection.ActorConnection); objection != nil {
+				return objection
 			}
 			return use(app, grant)
 		})
@@ -94,20 +104,23 @@ func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, con
 }
 
 // identified returns the grant with its account, asking GitHub if that is unknown or old, or if the token is in doubt.
-func (s *Surface) identified(ctx context.Context, app *app, grant grants.Grant, doubted bool) (grants.Grant, error) {
-	known := grant.Account()
-	doubted = doubted || grant.Refused() || known.Login == ""
-	if !doubted && time.Since(known.CheckedAt) < accountLife {
+func (s *Surface) identified(ctx context.Context, app *app, connection surfaces.Connection, grant grants.Grant, doubted bool) (grants.Grant, error) {
+	account := grant.Account()
+	doubted = doubted || grant.Refused() || account.Key == ""
+	if doubted || time.Since(account.CheckedAt) >= accountLife {
+		told, err := app.account(ctx, grant.Access.Token, "")
+		switch {
+		case err == nil:
+			return s.grants.Accept(ctx, connection.ActorConnection, grant, told)
+		case doubted || errors.Is(err, errRefused):
+			return grants.Grant{}, err
+		}
+		// Yesterday's name is better than a logout.
+	}
+	if grant.Admitted() {
 		return grant, nil
 	}
-	account, err := app.account(ctx, grant.Access.Token, "")
-	if err != nil {
-		if !doubted && !errors.Is(err, errRefused) {
-			return grant, nil // Yesterday's name is better than a logout.
-		}
-		return grant, err
-	}
-	return s.grants.Accept(ctx, grant, account)
+	return s.grants.Accept(ctx, connection.ActorConnection, grant, account)
 }
 
 // refused records that a token which cannot be refreshed is dead, unless the fault lies with the App.
@@ -153,6 +166,7 @@ func (a *app) account(ctx context.Context, token binding.Token, login string) (g
 		return grants.Account{}, errors.New("GitHub named no account for the token")
 	}
 	return grants.Account{
+		Issuer: a.oauth.Issuer, Key: binding.FingerprintOf(a.oauth.Issuer, a.oauth.ID, strconv.FormatInt(user.GetID(), 10)),
 		ID: user.GetID(), Login: user.GetLogin(), Name: fmt.Sprintf("%.255s", user.GetName()),
 		CheckedAt: time.Now().UTC().Truncate(time.Second),
 	}, nil
@@ -162,12 +176,6 @@ func (a *app) account(ctx context.Context, token binding.Token, login string) (g
 func (a *app) scopedToken(ctx context.Context, parent binding.Token, access v1alpha1.GitHubAccess) (binding.AccessToken, error) {
 	token, err := requestToken(ctx, a.client(binding.Token{}), "applications/"+a.oauth.ID+"/token/scoped",
 		narrowing{Parent: parent.Reveal(), Target: access.Owner, Repositories: access.Repositories, Permissions: access.Permissions},
-		func(request *http.Request) { request.SetBasicAuth(a.oauth.ID, a.oauth.Secret.Reveal()) })
-	switch err = a.explain(err, parent); statusOf(err) {
-	case http.StatusNotFound:
-		return token, errRefused
-	case http.StatusUnauthorized:
-		return token, a.oauth.NotAccepted(err.Error())
-	}
-	return token, err
+		a.withSecret)
+	return token, a.explainAppCall(err, parent)
 }

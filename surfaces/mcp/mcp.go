@@ -5,8 +5,6 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,16 +17,17 @@ import (
 
 // Surface implements surfaces.MCP.
 type Surface struct {
-	http      *http.Client
+	network   *oauth.Network
 	discovery *oauth.Discovery
 	grants    *grants.Store
+	publicURL grants.PublicURL
 }
 
 var _ surfaces.MCP = (*Surface)(nil)
 
-// New returns the surface.
-func New(client *http.Client, store *grants.Store) *Surface {
-	return &Surface{http: client, discovery: oauth.NewDiscovery(client), grants: store}
+// New returns the surface. Without a public URL, grants can only be imported.
+func New(network *oauth.Network, store *grants.Store, publicURL grants.PublicURL) *Surface {
+	return &Surface{network: network, discovery: oauth.NewDiscovery(network), grants: store, publicURL: publicURL}
 }
 
 // Serves implements surfaces.MCP. A provider that is for one server gives its tokens to no other.
@@ -48,26 +47,51 @@ func (s *Surface) Stored(provider surfaces.Provider, connection surfaces.Connect
 		Revision: provider.Revision(connection.GrantRevision),
 		Fixed:    !connection.Refreshable,
 		Mint: func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (binding.Credential, error) {
-			var client oauth.Client
-			if connection.Refreshable {
-				var err error
-				if client, err = s.clientOf(ctx, provider, ""); err != nil {
-					return binding.Credential{}, err
-				}
-			}
 			want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
-			grant, err := s.grants.Fresh(ctx, want, client.Refresh)
-			return userCredential(grant.Access), err
+			grant, err := s.grants.Fresh(ctx, want, s.Server(provider))
+			if err == nil {
+				err = s.admit(ctx, provider, connection, grant)
+			}
+			if err != nil {
+				return binding.Credential{}, err
+			}
+			return userCredential(grant.Access), nil
 		},
 	}
 }
 
+// Identify implements surfaces.Service.
+func (s *Surface) Identify(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection) error {
+	grant, err := s.grants.Read(ctx, connection.Name, connection.GrantID)
+	// Only a question to the server needs a live token.
+	if metadata, _ := s.serverOf(provider).metadata(ctx); err == nil && metadata.UserInfo.URL != "" {
+		grant, err = s.grants.Fresh(ctx, grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: grants.AnyAge}, s.Server(provider))
+	}
+	if err != nil {
+		return err
+	}
+	return s.admit(ctx, provider, connection, grant)
+}
+
+// admit says why the grant may not be used for the connection, and first finds out whose it is if that is not known.
+func (s *Surface) admit(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection, grant grants.Grant) (err error) {
+	if account := grant.Account(); !grant.Admitted() {
+		if account.CheckedAt.IsZero() {
+			account, err = s.Server(provider).Account(ctx, grant)
+		}
+		if err == nil {
+			grant, err = s.grants.Accept(ctx, connection.ActorConnection, grant, account)
+		}
+	}
+	if objection := grant.Disputed(connection.ActorConnection); err == nil && objection != nil {
+		return objection
+	}
+	return err
+}
+
 // Asserted implements surfaces.MCP.
 func (s *Surface) Asserted(provider surfaces.Provider, actor v1alpha1.Actor, server v1alpha1.MCPServer) surfaces.Source {
-	scopes := make([]string, len(server.Scopes))
-	for i, scope := range server.Scopes {
-		scopes[i] = string(scope)
-	}
+	scopes := surfaces.ScopeNames(server.Scopes)
 	return surfaces.Source{
 		Key:      provider.Key("assertion", string(actor), string(server.URL), strings.Join(scopes, " ")),
 		Revision: provider.Revision(""),
@@ -76,12 +100,15 @@ func (s *Surface) Asserted(provider surfaces.Provider, actor v1alpha1.Actor, ser
 			if err != nil {
 				return binding.Credential{}, err
 			}
-			client, err := s.clientOf(ctx, provider, server.URL)
+			client, err := s.Server(provider).Client(ctx, grants.ClientRef{})
 			if err != nil {
 				return binding.Credential{}, err
 			}
+			if provider.Spec.OAuth.ResourceIndicator != v1alpha1.ResourceIndicatorOmit {
+				client.Resource = cmp.Or(client.Resource, strings.TrimRight(string(server.URL), "/"))
+			}
 			claims := cmp.Or(provider.Spec.OAuth.Assertion, &v1alpha1.Assertion{})
-			assertion, err := keys.Assert(cmp.Or(claims.Issuer, client.ID), string(actor), cmp.Or(claims.Audience, client.TokenURL), time.Now())
+			assertion, err := keys.Assert(cmp.Or(claims.Issuer, client.ID), string(actor), cmp.Or(claims.Audience, client.Token.URL), time.Now())
 			if err != nil {
 				return binding.Credential{}, provider.BadKey(v1alpha1.PrivateKeyKey, err)
 			}
@@ -96,25 +123,32 @@ func userCredential(token binding.AccessToken) binding.Credential {
 }
 
 // Check implements surfaces.Service.
-func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (jwks string, err error) {
+func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (found surfaces.Findings, err error) {
+	server := s.serverOf(provider)
+	found.Issuer = server.pinnedIssuer()
 	if !provider.NeedsConnection() {
 		keys, err := keysOf(provider)
 		if err != nil {
-			return "", err
+			return found, err
 		}
-		if jwks, err = keys.JWKS(); err != nil {
-			return "", err
+		if found.JWKS, err = keys.JWKS(); err != nil {
+			return found, err
 		}
 	}
-	client, err := s.clientOf(ctx, provider, "")
-	if err != nil {
-		return jwks, err
+	if server.needsDiscovery() {
+		metadata, err := server.discover(ctx, s.discovery.Reread)
+		if err != nil {
+			return found, err
+		}
+		found.Issuer = metadata.Issuer
 	}
-	return jwks, client.CheckSecret(ctx)
+	client, err := server.Client(ctx, grants.ClientRef{})
+	// A server may learn of a metadata document only when the first person comes.
+	if err != nil || client.ID == s.publicURL.ClientDocument() {
+		return found, err
+	}
+	return found, client.CheckSecret(ctx)
 }
-
-// Identify implements surfaces.Service. OAuth alone has no way to ask whose a token is.
-func (*Surface) Identify(context.Context, surfaces.Provider, surfaces.Connection) error { return nil }
 
 func keysOf(provider surfaces.Provider) (*oauth.Keys, error) {
 	keys, err := oauth.ParseKeys(provider.PrivateKey())
@@ -122,37 +156,4 @@ func keysOf(provider surfaces.Provider) (*oauth.Keys, error) {
 		return nil, provider.BadKey(v1alpha1.PrivateKeyKey, err)
 	}
 	return keys, nil
-}
-
-// clientOf discovers what the provider leaves out. server is the resource to name if the provider names none.
-func (s *Surface) clientOf(ctx context.Context, provider surfaces.Provider, server v1alpha1.HTTPSURL) (oauth.Client, error) {
-	spec := provider.Spec.OAuth
-	secret, err := provider.ClientSecret()
-	if err != nil {
-		return oauth.Client{}, err
-	}
-	if secret.IsZero() && spec.SecretRef != nil && provider.NeedsConnection() {
-		return oauth.Client{}, provider.BadKey(v1alpha1.ClientSecretKey, "it is missing or empty; a public client needs no secretRef")
-	}
-	client := oauth.Client{
-		HTTP: s.http, Provider: provider.Name, TokenURL: string(spec.TokenURL), ID: spec.ClientID, Secret: secret,
-		BasicAuth: spec.ClientAuthentication != v1alpha1.ClientAuthenticationPost,
-	}
-	if spec.ResourceIndicator != v1alpha1.ResourceIndicatorOmit {
-		client.Resource = strings.TrimRight(string(cmp.Or(spec.Resource, server)), "/")
-	}
-	if client.TokenURL != "" {
-		return client, nil
-	}
-
-	metadata, err := s.discovery.Find(ctx, string(spec.Issuer), string(spec.Resource))
-	if err != nil {
-		return oauth.Client{}, binding.Failf(binding.ProviderUnavailable,
-			"the provider %s could not be discovered (%s): check its address, or set tokenURL", provider.Name, oauth.Quote(err.Error()))
-	}
-	client.TokenURL = metadata.TokenEndpoint
-	if methods := metadata.TokenEndpointAuthMethodsSupported; spec.ClientAuthentication == "" {
-		client.BasicAuth = slices.Contains(methods, "client_secret_basic") || !slices.Contains(methods, "client_secret_post")
-	}
-	return client, nil
 }

@@ -199,8 +199,8 @@ spec:
                   scopes:
                     description: |-
                       scopes are asked for when a person connects, together with those of the profiles' servers that use this provider.
-                      If there are none, the scopes that the resource names are asked for. Add openid for a server that tells the
-                      account only then.
+                      If there are none, the scopes that the resource names are asked for. openid and offline_access are added if the
+                      server supports them.
                     items:
                       description: Scope is an OAuth scope.
                       maxLength: 256
@@ -335,6 +335,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              issuer:
+                description: |-
+                  issuer is the OAuth server that discovery led to. If the resource later names another, the provider stops working
+                  until its spec is changed.
+                maxLength: 2048
+                type: string
               jwks:
                 description: jwks is the JSON Web Key Set of a JWTBearer provider's
                   public keys. Give it to the OAuth server.

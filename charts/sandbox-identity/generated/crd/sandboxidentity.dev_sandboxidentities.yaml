@@ -310,9 +310,9 @@ spec:
         - fieldPath: .spec.turn
           message: a new actor needs a new turn, or the previous actor's confirmation
             would pass for this one's
-          rule: '!has(self.spec.turn) || self.spec.turn == '''' || !has(self.spec.actor)
-            || self.spec.actor == '''' || self.spec.actor == (has(oldSelf.spec.actor)
-            ? oldSelf.spec.actor : '''') || !(has(oldSelf.spec.turn) && self.spec.turn
+          rule: '!has(self.spec.turn) || self.spec.turn == "" || !has(self.spec.actor)
+            || self.spec.actor == "" || self.spec.actor == (has(oldSelf.spec.actor)
+            ? oldSelf.spec.actor : "") || !(has(oldSelf.spec.turn) && self.spec.turn
             == oldSelf.spec.turn || has(oldSelf.status) && has(oldSelf.status.turn)
             && self.spec.turn == oldSelf.status.turn)'
     served: true

@@ -1,0 +1,84 @@
+package grants
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+)
+
+// admit makes the attempt's tokens the connection's grant, if they are of the right account, and else has them revoked.
+func (s *Store) admit(ctx context.Context, server Server, connection *v1alpha1.ActorConnection, a Authorization) (time.Duration, error) {
+	if err := s.confirmLatest(ctx, a); err != nil {
+		return 0, err
+	}
+	candidate := *a.candidate
+	account, err := server.Account(ctx, candidate)
+	switch {
+	case err != nil && passing(err) && time.Since(a.AnsweredAt) < FinishTime:
+		return retryPause, nil
+	case err != nil:
+		return 0, s.reject(ctx, a, candidate, exchangeFailed(err))
+	}
+	candidate.record.Account = account
+
+	defer s.lock(account)()
+	objection := account.mismatch(connection)
+	if objection == nil {
+		held, err := s.held(ctx, connection, account)
+		if err != nil {
+			return 0, err
+		}
+		if held {
+			objection = inUse(account, connection)
+		}
+	}
+	if objection != nil {
+		a.ExpectedAccount = connection.Spec.ExpectedAccount
+		return 0, s.reject(ctx, a, candidate, Outcome{Reason: string(objection.Reason), Message: objection.Message, Account: account.Login})
+	}
+	candidate.record.Standing = sole
+	return 0, s.install(ctx, connection, candidate)
+}
+
+func (s *Store) reject(ctx context.Context, a Authorization, candidate Grant, outcome Outcome) error {
+	if err := s.discard(ctx, candidate); err != nil {
+		return err
+	}
+	return s.end(ctx, a, outcome)
+}
+
+// install stores a grant under the connection's name, and has the one that it replaces revoked.
+func (s *Store) install(ctx context.Context, connection *v1alpha1.ActorConnection, grant Grant) (err error) {
+	if grant.record.Owner, err = s.stamp(ctx, connection); err != nil {
+		return err
+	}
+	secret, err := s.secret(ctx, connection.Name)
+	if errors.Is(err, ErrReplaced) {
+		secret, err = s.newSecret(connection.Name, v1alpha1.GrantSecretType), nil
+	}
+	if err != nil {
+		return err
+	}
+	old, unreadable := Parse(secret)
+	if secret.Type != v1alpha1.GrantSecretType || unreadable == nil && (!old.Stamped(connection) || old.Owner().Attempt == connection.Spec.Attempt) {
+		return ErrReplaced // An import came first, or an earlier call.
+	}
+	if secret.Immutable != nil && *secret.Immutable {
+		if err := s.remove(ctx, secret); err != nil {
+			return err
+		}
+		secret = s.newSecret(connection.Name, v1alpha1.GrantSecretType)
+	}
+	grant.record.Owner.Secret = secret.UID
+	if _, err := s.write(ctx, grant, secret); err != nil || unreadable != nil {
+		return err
+	}
+	return s.discard(ctx, old)
+}
+
+// Complete ends an attempt that has Yielded the grant.
+func (s *Store) Complete(ctx context.Context, a Authorization, grant Grant) error {
+	return s.end(ctx, a, Outcome{Reason: v1alpha1.ReasonConnected, Account: grant.Account().Login})
+}

@@ -1,0 +1,73 @@
+package oauth
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"unicode"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// Identity is whose a token is, as OpenID Connect tells it. It is zero if the server does not tell.
+type Identity struct {
+	Subject string
+	// Email is empty unless the server has verified it.
+	Email string
+}
+
+type identityClaims struct {
+	Subject string `json:"sub"`
+	Email   string `json:"email"`
+	// Cognito sends it as a string.
+	EmailVerified any `json:"email_verified"`
+}
+
+func (c identityClaims) identity() Identity {
+	fits := func(name string) bool {
+		return name != "" && len(name) <= 253 && !strings.ContainsFunc(name, unicode.IsControl)
+	}
+	switch {
+	case !fits(c.Subject):
+		return Identity{}
+	case fits(c.Email) && fmt.Sprint(c.EmailVerified) == "true":
+		return Identity{Subject: c.Subject, Email: c.Email}
+	}
+	return Identity{Subject: c.Subject}
+}
+
+var idTokenAlgorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA, jose.HS256,
+}
+
+// identityIn reads an ID token that came straight from the token endpoint. There, TLS may stand in for the signature
+// (OpenID Connect Core, 3.1.3.7).
+func (c Client) identityIn(idToken string) Identity {
+	var (
+		registered jwt.Claims
+		claims     identityClaims
+	)
+	parsed, err := jwt.ParseSigned(idToken, idTokenAlgorithms)
+	if err != nil || parsed.UnsafeClaimsWithoutVerification(&registered, &claims) != nil ||
+		!SameAddress(registered.Issuer, c.Issuer) || registered.Validate(jwt.Expected{AnyAudience: jwt.Audience{c.ID}}) != nil {
+		return Identity{}
+	}
+	return claims.identity()
+}
+
+// UserInfo asks whose an access token is. A token for an MCP server often may not ask, and then the Identity is zero.
+func UserInfo(ctx context.Context, endpoint Endpoint, token binding.Token) (Identity, error) {
+	var claims identityClaims
+	found, err := getJSON(ctx, endpoint.HTTP.Do, endpoint.URL, http.Header{"Authorization": {"Bearer " + token.Reveal()}}, &claims)
+	if err != nil && !Lasting(err) {
+		return Identity{}, fmt.Errorf("asking whose the token is: %s", Quote(err.Error(), token))
+	}
+	if !found {
+		return Identity{}, nil
+	}
+	return claims.identity(), nil
+}

@@ -1,0 +1,161 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/grants"
+	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
+	"github.com/sandbox-identity/sandbox-identity/surfaces"
+)
+
+// noMetadata says that discovery finds nothing, and will not until someone changes a setting.
+type noMetadata struct{ *binding.Failure }
+
+func (e noMetadata) Unwrap() error { return e.Failure }
+
+// server implements grants.Server.
+type server struct {
+	surface  *Surface
+	provider surfaces.Provider
+	spec     *v1alpha1.OAuthProvider
+}
+
+// Server returns the provider's part in the life of a grant.
+func (s *Surface) Server(provider surfaces.Provider) grants.Server { return s.serverOf(provider) }
+
+func (s *Surface) serverOf(provider surfaces.Provider) server {
+	return server{surface: s, provider: provider, spec: provider.Spec.OAuth}
+}
+
+// needsDiscovery is false if the admin has written all that a token request needs.
+func (s server) needsDiscovery() bool { return s.spec.TokenURL == "" || s.spec.ClientID == "" }
+
+// pinnedIssuer is the one that this generation of the provider was found to lead to, or is empty.
+func (s server) pinnedIssuer() string {
+	ready := meta.FindStatusCondition(s.provider.Status.Conditions, v1alpha1.ConditionReady)
+	if ready == nil || ready.ObservedGeneration != s.provider.Generation {
+		return ""
+	}
+	return s.provider.Status.Issuer
+}
+
+func (s server) discover(ctx context.Context, find func(context.Context, oauth.Target) (oauth.Metadata, error)) (oauth.Metadata, error) {
+	metadata, err := find(ctx, oauth.Target{Issuer: string(s.spec.Issuer), Resource: string(s.spec.Resource)})
+	if err != nil {
+		failure := s.provider.Misconfigured("could not be discovered (%s): check its address, or set issuer or tokenURL", oauth.Quote(err.Error()))
+		if !oauth.Lasting(err) {
+			failure.Reason = binding.ProviderUnavailable
+			return oauth.Metadata{}, failure
+		}
+		return oauth.Metadata{}, noMetadata{failure}
+	}
+	if pinned := s.pinnedIssuer(); pinned != "" && !oauth.SameAddress(pinned, metadata.Issuer) {
+		return oauth.Metadata{}, s.provider.Misconfigured(
+			"led to the OAuth server %s, but its resource now names %s: set issuer to the one that you trust", pinned, metadata.Issuer)
+	}
+	return metadata, nil
+}
+
+// metadata is what discovery finds, under what the admin wrote. The latter is there also with an error.
+func (s server) metadata(ctx context.Context) (oauth.Metadata, error) {
+	metadata, err := s.discover(ctx, s.surface.discovery.Find)
+	return s.overridden(metadata), err
+}
+
+func (s server) overridden(metadata oauth.Metadata) oauth.Metadata {
+	for endpoint, written := range map[*oauth.Endpoint]v1alpha1.HTTPSURL{
+		&metadata.Token: s.spec.TokenURL, &metadata.Authorization: s.spec.AuthorizationURL, &metadata.Revocation: s.spec.RevocationURL,
+	} {
+		if written != "" {
+			*endpoint = oauth.Endpoint{URL: string(written), HTTP: s.surface.network.Open}
+		}
+	}
+	metadata.Issuer = cmp.Or(metadata.Issuer, string(s.spec.Issuer))
+	return metadata
+}
+
+func (s server) Entrance(ctx context.Context, wish grants.Wish) (grants.Entrance, error) {
+	if s.surface.publicURL == "" {
+		return grants.Entrance{}, s.noPublicURL()
+	}
+	metadata, err := s.metadata(ctx)
+	if written := s.spec.AuthorizationURL != ""; err != nil && (!written || s.needsDiscovery()) {
+		return grants.Entrance{}, err
+	} else if !written && (metadata.Authorization.URL == "" || !metadata.PKCE) {
+		return grants.Entrance{}, s.provider.Misconfigured("does not offer the authorization-code flow with PKCE (S256): if it does all the same, set authorizationURL")
+	}
+	ref, err := s.presentClient(ctx, metadata)
+	if err != nil {
+		return grants.Entrance{}, err
+	}
+	client, err := s.Client(ctx, ref)
+	client.Issuer = metadata.Issuer
+	return grants.Entrance{
+		Client: client, Ref: ref, AuthorizationURL: metadata.Authorization.URL, PublicURL: s.surface.publicURL,
+		Scopes: s.scopes(wish, metadata), SendsIssuer: metadata.SendsIssuer,
+	}, err
+}
+
+// scopes are those that admins asked for, or else the resource's, with those that bring an account and a refresh token.
+func (s server) scopes(wish grants.Wish, metadata oauth.Metadata) []string {
+	scopes := slices.Concat(surfaces.ScopeNames(s.spec.Scopes), wish.Scopes)
+	if len(scopes) == 0 {
+		scopes = slices.Clone(metadata.ResourceScopes)
+	}
+	helpful := []string{"openid", "offline_access"}
+	if strings.Contains(wish.ExpectedAccount, "@") {
+		helpful = append(helpful, "email")
+	}
+	scopes = append(scopes, slices.DeleteFunc(helpful, func(scope string) bool { return !slices.Contains(metadata.Scopes, scope) })...)
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
+}
+
+// Account adds what userinfo tells to what an ID token has told.
+func (s server) Account(ctx context.Context, grant grants.Grant) (grants.Account, error) {
+	account := grant.Account()
+	metadata, err := s.metadata(ctx)
+	// An imported token needs no OAuth server, and one with written endpoints needs no metadata.
+	if _, none := errors.AsType[noMetadata](err); err != nil && !none && s.needsDiscovery() {
+		return grants.Account{}, err
+	}
+	if err := grants.CheckIssuer(s.provider.Name, account.Issuer, metadata.Issuer); err != nil {
+		return grants.Account{}, err
+	}
+	if account.Login == account.Subject && metadata.UserInfo.URL != "" {
+		identity, err := oauth.UserInfo(ctx, metadata.UserInfo, grant.Access.Token)
+		if err != nil {
+			return grants.Account{}, err
+		}
+		if account.Subject == "" || account.Subject == identity.Subject {
+			account = grants.OAuthAccount(metadata.Issuer, identity)
+		}
+	}
+	account.Issuer, account.CheckedAt = cmp.Or(account.Issuer, metadata.Issuer), time.Now().UTC().Truncate(time.Second)
+	return account, nil
+}
+
+func (s server) Revoke(ctx context.Context, grant grants.Grant, extent grants.Extent) error {
+	// RFC 7009 lets a server end all that the person has given the client, and so their other grant too.
+	if extent == grants.TheseTokens {
+		return nil
+	}
+	metadata, err := s.metadata(ctx)
+	if metadata.Revocation.URL == "" {
+		return cmp.Or[error](err, s.provider.Misconfigured("has no revocation endpoint: set revocationURL if it has one"))
+	}
+	client, err := s.Client(ctx, grant.Client())
+	if err := cmp.Or(err, grants.CheckIssuer(s.provider.Name, grant.Account().Issuer, metadata.Issuer)); err != nil {
+		return err
+	}
+	return client.Revoke(ctx, metadata.Revocation, grant.Access.Token, grant.RefreshToken())
+}
