@@ -26,7 +26,16 @@ The playground is ready. In another terminal:
   bin/playground/agent sh -c 'git commit --allow-empty -m Hello && git push && git log -1'
   bin/playground/agent sh -c 'cat $SANDBOX_IDENTITY_DIR/identity.json'
 
-alice and bob are connected, and carol is not. The MCP server with the tool whoami is at %s.
+alice and bob are connected, and carol is not. To connect her, open the link that each of these prints in a
+browser on this machine. Sign in as carol-gh at the first, and as carol at the second:
+
+  kubectl sbid connect carol github
+  kubectl sbid connect carol tracker
+  kubectl sbid use sb-1 carol
+  kubectl sbid disconnect carol
+
+Two MCP servers have the tool whoami: %s, and %s,
+whose provider was given nothing but the server's URL.
 The logs are bin/playground/manager.log and sidecar.log. Ctrl-C ends it all.
 `
 
@@ -40,6 +49,9 @@ func main() {
 }
 
 func serve(ctx context.Context, sandbox *rig.Sandbox) (err error) {
+	if err := openConnecting(ctx, sandbox); err != nil {
+		return err
+	}
 	world := sandbox.World
 	kubeconfig, err := world.Kubeconfig(ctx, "", sandbox.Pod.Namespace)
 	if err != nil {
@@ -65,7 +77,7 @@ func serve(ctx context.Context, sandbox *rig.Sandbox) (err error) {
 	); err != nil {
 		return err
 	}
-	fmt.Printf(guide, sandbox.Layout.MCPURL("analytics"))
+	fmt.Printf(guide, sandbox.Layout.MCPURL("analytics"), sandbox.Layout.MCPURL("tracker"))
 	<-ctx.Done()
 	return nil
 }

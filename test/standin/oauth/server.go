@@ -34,6 +34,7 @@ const (
 	TokenPath     = "/token"
 	RevokePath    = "/revoke"
 	RegisterPath  = "/register"
+	UserInfoPath  = "/userinfo"
 )
 
 const (
@@ -64,6 +65,8 @@ type Settings struct {
 	DynamicRegistration bool
 	// MetadataDocuments accepts an HTTPS URL as a client ID. It needs [Options.HTTPClient].
 	MetadataDocuments bool
+	// IDTokens and UserInfo are the two ways to tell whose a token is. Either one advertises the scope openid.
+	IDTokens, UserInfo bool
 }
 
 // Counts are totals since the start. [traffic.Tap.Calls] counts all requests.
@@ -141,6 +144,7 @@ func New(options Options) (*Server, error) {
 	mux.HandleFunc("POST "+issuer.Path+TokenPath, s.token)
 	mux.HandleFunc("POST "+issuer.Path+RevokePath, s.revoke)
 	mux.HandleFunc("POST "+issuer.Path+RegisterPath, s.register)
+	mux.HandleFunc("GET "+issuer.Path+UserInfoPath, s.userInfo)
 	s.handler = mux
 	return s, nil
 }
@@ -203,6 +207,12 @@ func (s *Server) metadata(w http.ResponseWriter, _ *http.Request) {
 	}
 	if settings.DynamicRegistration {
 		document["registration_endpoint"] = s.URL() + RegisterPath
+	}
+	if settings.IDTokens || settings.UserInfo {
+		document["scopes_supported"] = []string{"openid", "email"}
+	}
+	if settings.UserInfo {
+		document["userinfo_endpoint"] = s.URL() + UserInfoPath
 	}
 	web.JSON(w, http.StatusOK, document)
 }

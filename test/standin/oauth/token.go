@@ -67,6 +67,9 @@ func (s *Server) issue(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	lifetime := s.settings.AccessTokenLifetime
 	request.GetSession().SetExpiresAt(fosite.AccessToken, time.Now().Add(lifetime))
 	response, err := s.provider.NewAccessResponse(ctx, request)
+	if err == nil {
+		err = s.addIDToken(request, response)
+	}
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,101 @@
+package grants
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
+)
+
+func TestAHandWrittenGrantIsReadAsItWasMeant(t *testing.T) {
+	t.Parallel()
+	for token, expiry := range map[string]string{
+		"ghu_a.b\n": "2027-01-02T15:04:05Z\n", "ghu_a.b\r\n": "2027-01-02 16:04:05+01:00\r\n", "\ufeff ghu_a.b ": "2027-01-02T15:04:05.678Z",
+	} {
+		grant, err := Parse(grantSecret(map[string]string{"accessToken": token, "refreshToken": "\n", "expiresAt": expiry}))
+		require.NoError(t, err)
+		assert.Equal(t, "ghu_a.b", grant.Access.Token.Reveal())
+		assert.WithinDuration(t, time.Date(2027, 1, 2, 15, 4, 5, 0, time.UTC), grant.Access.ExpiresAt, 0)
+		assert.False(t, grant.Refreshable())
+		assert.NotContains(t, fmt.Sprintf("%v %+v %#v", grant, grant, grant), "ghu_")
+	}
+}
+
+func TestAnUnreadableGrantNamesItsFaultAndNotItsToken(t *testing.T) {
+	t.Parallel()
+	for fault, spoil := range map[string]func(*corev1.Secret){
+		"has the type Opaque": func(s *corev1.Secret) { s.Type = corev1.SecretTypeOpaque },
+		"is immutable":        func(s *corev1.Secret) { s.Immutable = new(true) },
+		"has neither":         func(s *corev1.Secret) { s.Data = map[string][]byte{"access_token": []byte("ghu_a")} },
+		"holds white space":   func(s *corev1.Secret) { s.Data["accessToken"] = []byte("Bearer ghu_a") },
+		"a time with a zone":  func(s *corev1.Secret) { s.Data["expiresAt"] = []byte("01/02/2027") },
+	} {
+		secret := grantSecret(map[string]string{"accessToken": "ghu_a", "refreshToken": "ghr_a"})
+		spoil(secret)
+		_, err := Parse(secret)
+		require.ErrorContains(t, err, fault)
+		assert.Equal(t, binding.GrantInvalid, binding.FailureOf(err).Reason)
+		assert.NotContains(t, err.Error(), "ghu_")
+	}
+}
+
+func TestASubjectIsComparedExactlyAndALoginInAnyCase(t *testing.T) {
+	t.Parallel()
+	assert.True(t, Account{Login: "Bob-GH"}.is("bob-gh"))
+	assert.False(t, OAuthAccount("i", oauth.Identity{Subject: "aB"}).is("ab"))
+	mailed := OAuthAccount("i", oauth.Identity{Subject: "aB", Email: "\u212aim@example.test"})
+	assert.True(t, mailed.is("aB"))
+	assert.False(t, mailed.is("kim@example.test"))
+}
+
+func TestIdleRefreshesComeInTimeAndSpreadOut(t *testing.T) {
+	t.Parallel()
+	issued := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	const day = 24 * time.Hour
+	for name, c := range map[string]struct{ life, managerStart, from, to time.Duration }{
+		"a known life":            {100 * day, 0, 40 * day, 60 * day},
+		"an unknown life":         {0, 0, 9 * time.Hour, 15 * time.Hour},
+		"overdue":                 {0, 9 * day, 9 * day, 9*day + time.Hour},
+		"overdue and near to end": {time.Hour, 50 * time.Minute, 50 * time.Minute, 55 * time.Minute},
+	} {
+		tenths := map[time.Duration]int{}
+		for i := range 300 {
+			grant := Grant{refresh: binding.NewToken("r"), record: record{ID: binding.FingerprintOf(fmt.Sprint(i)), IssuedAt: issued}}
+			if c.life > 0 {
+				grant.record.RefreshExpiresAt = issued.Add(c.life)
+			}
+			due := grant.KeepAliveAt(issued.Add(c.managerStart))
+			assert.WithinRange(t, due, issued.Add(c.from), issued.Add(c.to), name)
+			tenths[(due.Sub(issued)-c.from)/((c.to-c.from)/10)]++
+		}
+		for _, count := range tenths {
+			assert.Less(t, count, 60, name)
+		}
+	}
+	assert.Zero(t, Grant{}.KeepAliveAt(issued))
+}
+
+func TestAPublicURLIsHTTPSWithAtMostAPlainPath(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]PublicURL{
+		"": "", "https://example.com/": "https://example.com", "HTTPS://example.com:8443/a/b/\n": "https://example.com:8443/a/b",
+		"http://127.0.0.1:8080": "http://127.0.0.1:8080", "http://localhost/a": "http://localhost/a",
+	} {
+		got, err := ParsePublicURL(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	for _, text := range []string{
+		"example.com", "http://example.com", "https://", "https://u@example.com", "https://example.com?a", "https://example.com/#",
+		"https://example.com/{a}", "https://example.com/a b", "https://example.com/a/../b", "https://example.com//a",
+	} {
+		_, err := ParsePublicURL(text)
+		assert.ErrorContains(t, err, "must", text)
+	}
+}

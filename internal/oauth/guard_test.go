@@ -1,0 +1,119 @@
+package oauth
+
+import (
+	"net/netip"
+	"net/url"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+var byResource = Target{Resource: mcpURL}
+
+// useEndpoints calls each discovered endpoint, and reports which of them answered.
+func useEndpoints(t *testing.T, found Metadata) (answered []bool) {
+	client, token := Client{Token: found.Token}, binding.NewToken("t")
+	_, refreshErr := client.Refresh(t.Context(), token)
+	_, registerErr := Register(t.Context(), "sso", found, "https://manager.test/callback")
+	identity, _ := UserInfo(t.Context(), found.UserInfo, token)
+	return []bool{refreshErr == nil, registerErr == nil, client.Revoke(t.Context(), found.Revocation, token, token) == nil, identity.Subject != ""}
+}
+
+func TestOnlyAddressesOfTheInternetArePublic(t *testing.T) {
+	t.Parallel()
+	for _, address := range []string{
+		"10.1.2.3", "172.16.0.1", "192.168.1.1", "127.0.0.2", "169.254.1.1", "100.64.0.1", "0.0.0.0", "0.1.2.3", "224.0.0.1", "255.255.255.255",
+		"::", "::1", "fe80::1%eth0", "fd00::1", "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::", "::10.0.0.1",
+	} {
+		assert.False(t, isPublic(netip.MustParseAddr(address)), address)
+	}
+	for _, address := range []string{publicAddress, "2001:db8::1", "::ffff:" + publicAddress, "64:ff9b::" + publicAddress} {
+		assert.True(t, isPublic(netip.MustParseAddr(address)), address)
+	}
+}
+
+func TestAPublicServerLeadsToPublicEndpoints(t *testing.T) {
+	found, err := newInternet(t).Find(t.Context(), byResource)
+	require.NoError(t, err)
+	assert.NotContains(t, useEndpoints(t, found), false)
+}
+
+func TestAPublicServerLeadsToNoPrivateEndpoint(t *testing.T) {
+	for _, answer := range []string{privateAddress, "127.0.0.1", "169.254.1.1", publicAddress + " " + privateAddress} {
+		t.Run(answer, func(t *testing.T) {
+			n := newInternet(t)
+			n.hosts["api.test"] = []string{answer}
+			found, err := n.Find(t.Context(), byResource)
+			require.NoError(t, err)
+			n.dialed = nil
+			assert.NotContains(t, useEndpoints(t, found), true)
+			assert.Empty(t, n.dialed)
+		})
+	}
+	t.Parallel()
+}
+
+func TestAPublicServerLeadsToNoPrivateMetadata(t *testing.T) {
+	for name, lead := range map[string]func(*internet){
+		"its issuer":    func(n *internet) { n.hosts["sso.test"] = []string{privateAddress} },
+		"its challenge": func(n *internet) { n.challenge = `resource_metadata="https://` + privateAddress + `/a"` },
+		"its own name":  func(n *internet) { n.hosts["mcp.test"] = []string{publicAddress, privateAddress} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newInternet(t)
+			lead(n)
+			_, err := n.Find(t.Context(), byResource)
+			require.ErrorIs(t, err, ErrNotPublic)
+			assert.True(t, Lasting(err))
+			assert.NotContains(t, n.dialed, privateAddress)
+		})
+	}
+	t.Parallel()
+}
+
+func TestASecondAnswerFromDNSIsNeverDialed(t *testing.T) {
+	n := newInternet(t)
+	n.hosts["api.test"] = []string{publicAddress, privateAddress}
+	found, err := n.Find(t.Context(), byResource)
+	require.NoError(t, err)
+	assert.Equal(t, []bool{true, false, false, false}, useEndpoints(t, found))
+	assert.NotContains(t, n.dialed, privateAddress)
+}
+
+func TestAPrivateServerMayLeadAnywhereUntilAPublicOneComesBetween(t *testing.T) {
+	for issuerAddress, allowed := range map[string]bool{privateAddress: true, publicAddress: false} {
+		t.Run(issuerAddress, func(t *testing.T) {
+			n := newInternet(t)
+			n.hosts = map[string][]string{"mcp.test": {privateAddress}, "sso.test": {issuerAddress}, "api.test": {privateAddress}}
+			found, err := n.Find(t.Context(), byResource)
+			require.NoError(t, err)
+			assert.NotContains(t, useEndpoints(t, found), !allowed)
+		})
+	}
+	t.Parallel()
+}
+
+func TestAnIssuerThatAnAdminWroteMayBePrivate(t *testing.T) {
+	n := newInternet(t)
+	n.hosts = map[string][]string{"sso.test": {privateAddress}, "api.test": {privateAddress}}
+	found, err := n.Find(t.Context(), Target{Issuer: "https://sso.test", Resource: mcpURL})
+	require.NoError(t, err)
+	assert.NotContains(t, useEndpoints(t, found), false)
+}
+
+func TestThroughAProxyOnlyHostsThatLookPublicAreCalled(t *testing.T) {
+	n := newInternet(t)
+	n.proxy, n.hosts["proxy.test"] = &url.URL{Scheme: "http", Host: "proxy.test:3128"}, []string{privateAddress}
+	found, err := n.Find(t.Context(), byResource)
+	require.NoError(t, err)
+	assert.NotContains(t, useEndpoints(t, found), false)
+
+	for _, host := range []string{privateAddress, "[::1]", "localhost", "a.LOCALHOST.", "2130706433", "0x7f.1", "１０.０.０.１"} {
+		n.documents[issuerPlace]["token_endpoint"] = "https://" + host + "/token"
+		_, err := n.Reread(t.Context(), byResource)
+		assert.ErrorIs(t, err, ErrNotPublic, host)
+	}
+}
