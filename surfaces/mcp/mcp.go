@@ -47,6 +47,10 @@ func (s *Surface) Stored(provider surfaces.Provider, connection surfaces.Connect
 		Revision: provider.Revision(connection.GrantRevision),
 		Fixed:    !connection.Refreshable,
 		Mint: func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (binding.Credential, error) {
+			// A broken provider must not work for some, and fail for those whose refresh is due.
+			if _, err := s.serverOf(provider).writtenSecret(); err != nil && connection.Refreshable {
+				return binding.Credential{}, err
+			}
 			want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
 			grant, err := s.grants.Fresh(ctx, want, s.Server(provider))
 			if err == nil {
