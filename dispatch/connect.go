@@ -105,7 +105,7 @@ func (c *Client) resume(ctx context.Context, request ConnectRequest, existing *v
 		return nil, err
 	}
 	expected := cmp.Or(request.ExpectedAccount, existing.Spec.ExpectedAccount)
-	unchanged, link := strings.EqualFold(expected, existing.Spec.ExpectedAccount), existing.Status.Authorization
+	unchanged, link := expected == existing.Spec.ExpectedAccount, existing.Status.Authorization
 	changes := map[string]string{"expectedAccount": expected}
 	switch {
 	case request.Renew:
@@ -206,8 +206,10 @@ func (c *Client) awaitConnection(ctx context.Context, known *v1alpha1.ActorConne
 		return done(latest)
 	})
 	return found, explainDeadline(err, func() *Error {
-		if attempt := conditionOf(known.Status.Conditions, v1alpha1.ConditionAuthorized); reported(known) && attempt.Reason != "" {
-			return connection.timedOut(failedBy(ErrTimedOut, attempt))
+		for _, kind := range []string{v1alpha1.ConditionAuthorized, v1alpha1.ConditionReady} {
+			if unmet := conditionOf(known.Status.Conditions, kind); reported(known) && unmet.Status != metav1.ConditionTrue {
+				return connection.timedOut(failedBy(ErrTimedOut, unmet))
+			}
 		}
 		return connection.timedOut(failf(ErrTimedOut, "the manager has not reported on the ActorConnection %s: check that it runs, and that %s is its namespace", known.Name, known.Namespace))
 	})
