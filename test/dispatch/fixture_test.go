@@ -200,3 +200,10 @@ func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
 func fromCache() client.ListOption {
 	return &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
 }
+
+// bounded is for what would otherwise wait until a link expires.
+func bounded(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*rig.Patience)
+	t.Cleanup(cancel)
+	return ctx
+}

@@ -34,7 +34,7 @@ func (f *fixture) user(role string) user {
 
 // command returns a program in the environment of the user's kubectl.
 func (u user) command(name string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(u.t.Context(), "env", append([]string{name}, args...)...)
+	command := exec.CommandContext(bounded(u.t), "env", append([]string{name}, args...)...)
 	// Otherwise a program with the race detector sleeps for a second as it exits.
 	command.Env = append(u.world.KubectlWith(u.t.Context(), u.kubeconfig).Env, "GORACE=atexit_sleep_ms=0")
 	return command
