@@ -35,8 +35,9 @@ func (f *fixture) user(role string) user {
 // command returns a program in the environment of the user's kubectl.
 func (u user) command(name string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(bounded(u.t), "env", append([]string{name}, args...)...)
+	command.Env = u.world.KubectlWith(u.t.Context(), u.kubeconfig).Env
 	// Otherwise a program with the race detector sleeps for a second as it exits.
-	command.Env = append(u.world.KubectlWith(u.t.Context(), u.kubeconfig).Env, "GORACE=atexit_sleep_ms=0")
+	command.Env = append(command.Env, "GORACE=atexit_sleep_ms=0")
 	return command
 }
 
