@@ -2,6 +2,8 @@ package gate
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -61,7 +63,7 @@ func (m mask) undecided(data []byte) int {
 }
 
 // cover masks a whole answer, and arranges for done to be called when its body is closed.
-func (m mask) cover(original *http.Response, done func()) (*http.Response, error) {
+func (m mask) cover(request context.Context, original *http.Response, done func()) (*http.Response, error) {
 	encoded := slices.ContainsFunc(original.Header.Values("Content-Encoding"), func(name string) bool { return name != "" && name != "identity" })
 	if original.StatusCode == http.StatusSwitchingProtocols || encoded && original.Body != http.NoBody {
 		_ = original.Body.Close()
@@ -78,7 +80,7 @@ func (m mask) cover(original *http.Response, done func()) (*http.Response, error
 		}
 	}
 	response.Status = m.text(response.Status)
-	response.Body = &maskedBody{mask: m, source: response.Body, length: response.ContentLength, done: done}
+	response.Body = &maskedBody{mask: m, source: response.Body, length: response.ContentLength, request: request, done: done}
 	return response, nil
 }
 
@@ -87,7 +89,9 @@ type maskedBody struct {
 	mask   mask
 	source io.ReadCloser
 	length int64
-	done   func()
+	// request ends before its connection is cut, and knows why.
+	request context.Context
+	done    func()
 
 	buffer []byte
 	// buffer[read:safe] may be handed out, and buffer[safe:] is held back.
@@ -122,7 +126,8 @@ func (b *maskedBody) fill(size int) {
 	}
 	b.safe -= b.mask.undecided(b.buffer)
 	if err != nil {
-		if masked := b.mask.text(err.Error()); masked != err.Error() {
+		b.err = cmp.Or(context.Cause(b.request), err)
+		if masked := b.mask.text(b.err.Error()); masked != b.err.Error() {
 			b.err = errors.New(masked)
 		}
 	}

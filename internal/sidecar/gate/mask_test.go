@@ -24,7 +24,7 @@ func TestATokenIsMaskedWhereverTheChunksAreSplit(t *testing.T) {
 	want := strings.ReplaceAll(text, longToken, strings.Repeat("x", len(longToken)))
 	for at := range len(text) {
 		source := io.MultiReader(strings.NewReader(text[:at]), strings.NewReader(text[at:]))
-		got, err := io.ReadAll(&maskedBody{mask: maskOf(longToken), source: io.NopCloser(source)})
+		got, err := io.ReadAll(&maskedBody{mask: maskOf(longToken), source: io.NopCloser(source), request: t.Context()})
 		require.NoError(t, err)
 		require.Equal(t, want, string(got), "split at %d", at)
 	}

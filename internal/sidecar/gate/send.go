@@ -135,7 +135,7 @@ func (p *Pass) roundTrip(request *http.Request, secrets mask, edit func(http.Hea
 
 	response, err := p.gate.transport.RoundTrip(sent)
 	if err == nil {
-		response, err = secrets.cover(response, done)
+		response, err = secrets.cover(ctx, response, done)
 	}
 	if err != nil {
 		defer done()

@@ -40,7 +40,8 @@ func (w *wire) carry(f *flight) {
 	_ = w.SetWriteDeadline(time.Time{})
 }
 
-// mute returns once the request can write no more. Its answer can still be read.
+// mute returns once the request can send no more. Its answer can still be read, unless it had not all left the kernel,
+// which buffers megabytes for a slow server.
 func (w *wire) mute(f *flight) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -48,7 +49,19 @@ func (w *wire) mute(f *flight) {
 		_ = w.SetWriteDeadline(time.Unix(1, 0))
 		w.writing.Lock() // Waits for a write that is under way, which the deadline interrupts.
 		defer w.writing.Unlock()
+		if hasUnsent(w.Conn) {
+			w.cut()
+		}
 	}
+}
+
+// Close keeps the kernel from going on with a request that its client has given up, which no switch could stop.
+func (w *wire) Close() error {
+	if hasUnsent(w.Conn) {
+		w.cut()
+		return nil
+	}
+	return w.Conn.Close()
 }
 
 // cut closes the connection, and drops what the kernel has yet to send.
@@ -56,5 +69,5 @@ func (w *wire) cut() {
 	if tcp, ok := w.Conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
-	_ = w.Close()
+	_ = w.Conn.Close()
 }
