@@ -44,7 +44,7 @@ type Answer struct {
 
 type entryID struct{ key, revision binding.Fingerprint }
 
-// Cache is safe for concurrent use. W names whoever waits for a mint.
+// Cache is safe for concurrent use. W names whoever asks.
 type Cache[W comparable] struct {
 	ctx  context.Context
 	wake func(W)
@@ -54,7 +54,8 @@ type Cache[W comparable] struct {
 	sweptAt time.Time
 }
 
-// New returns an empty cache. Its mints end with ctx. wake is called for each waiter when a mint ends, and must not block.
+// New returns an empty cache. Its mints end with ctx. When one does, wake is called for whoever has asked since the
+// last, and must not block.
 func New[W comparable](ctx context.Context, wake func(W)) *Cache[W] {
 	return &Cache[W]{ctx: ctx, wake: wake, entries: map[entryID]*entry[W]{}, sweptAt: time.Now()}
 }
@@ -68,7 +69,7 @@ func (c *Cache[W]) Get(request Request, waiter W) Answer {
 	id := entryID{request.Key, request.Revision}
 	e := c.entries[id]
 	if e == nil {
-		e = &entry[W]{}
+		e = &entry[W]{waiters: map[W]struct{}{}}
 		c.entries[id] = e
 	}
 	e.askedAt = now
@@ -77,7 +78,9 @@ func (c *Cache[W]) Get(request Request, waiter W) Answer {
 		e.begin(now)
 		go c.mint(e, request, e.rejected)
 	}
-	if e.minting() {
+	// Whoever uses the token must hear of a mint that another's 401 causes, since it may end the token. A fixed token is
+	// not minted again, so its list would only grow.
+	if e.minting() || !request.Fixed {
 		e.waiters[waiter] = struct{}{}
 	}
 	return e.answer(request, now)
@@ -104,6 +107,7 @@ func (c *Cache[W]) mint(e *entry[W], request Request, rejected binding.Token) {
 	c.mu.Lock()
 	waiters := e.waiters
 	e.finish(credential, err, time.Now())
+	e.waiters = map[W]struct{}{}
 	c.mu.Unlock()
 	for waiter := range waiters {
 		c.wake(waiter)

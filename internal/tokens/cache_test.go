@@ -201,3 +201,23 @@ func TestTokensThatNobodyAsksForAreDropped(t *testing.T) {
 		assert.Len(t, f.entries, 1)
 	})
 }
+
+func TestEverySandboxHearsWhenAnothersRejectionEndsTheirToken(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		token := f.settled().Credential.Tokens[0].Token
+		f.Get(f.request, "idle")
+		f.failWith(binding.Failf(binding.AccessRefused, "offboarded"))
+		f.Reject(token.Fingerprint())
+		f.settled()
+		assert.Contains(t, f.woken, "idle")
+	})
+}
+
+func TestAnOldFailureIsNotReportedToWhoeverComesBackLater(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.failWith(errors.New("down"))
+		require.NotNil(t, f.settled().Failure)
+		pass(time.Minute)
+		assert.Equal(t, Answer{PendingSince: time.Now()}, f.Get(f.request, "sandbox"))
+	})
+}

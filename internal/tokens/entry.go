@@ -67,7 +67,7 @@ func (e *entry[W]) due(request Request, now time.Time) bool {
 // begin notes that a mint has started. It drops a failure that nobody has retried in time: that says nothing about the
 // provider now, and would have a switch confirmed as logged out while its token is on the way.
 func (e *entry[W]) begin(now time.Time) {
-	e.mintingSince, e.waiters = now, map[W]struct{}{}
+	e.mintingSince = now
 	if now.Sub(e.retryAt) > overdue {
 		e.failure = nil
 	}
@@ -93,7 +93,7 @@ func (e *entry[W]) answer(request Request, now time.Time) Answer {
 }
 
 func (e *entry[W]) finish(credential binding.Credential, err error, now time.Time) {
-	e.mintingSince, e.waiters = time.Time{}, nil
+	e.mintingSince = time.Time{}
 	if err == nil && !credential.Usable(now) {
 		err = binding.Failf(binding.ProviderUnavailable, "the provider gave a token that has already expired")
 	}
