@@ -79,7 +79,7 @@ func TestAPreviewUsesNothingUpWithOrWithoutThePathPrefix(t *testing.T) {
 	for _, address := range []string{s.link, strings.Replace(s.link, publicURL, origin, 1), s.link + "?decision=confirm"} {
 		assert.Equal(t, http.StatusOK, s.send(http.MethodHead, address, "").Code)
 		answer := s.send(http.MethodGet, address, "")
-		assert.Contains(t, answer.Body.String(), `bob\u202e&lt;b&gt;`)
+		assert.Contains(t, answer.Body.String(), `bob[U&#43;202E]&lt;b&gt;`)
 		assert.Regexp(t, `^__Host-.*; Path=/; HttpOnly; Secure; SameSite=Lax$`, answer.Header().Get("Set-Cookie"))
 	}
 	assert.Zero(t, s.writes)

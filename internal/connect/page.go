@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"fmt"
 	"html/template"
 	"net/http"
-	"strconv"
 	"strings"
 	"unicode"
 )
@@ -65,7 +65,7 @@ func visible(text string) string {
 		if unicode.IsGraphic(r) || unicode.Is(unicode.Join_Control, r) {
 			shown.WriteRune(r)
 		} else {
-			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			fmt.Fprintf(&shown, "[%U]", r)
 		}
 	}
 	return shown.String()

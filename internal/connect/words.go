@@ -81,7 +81,10 @@ func pageOf(attempt grants.Progress, now time.Time) page {
 		}
 		facts = []fact{account}
 	case reason == v1alpha1.ReasonExchangeFailed:
-		p = page{Tone: bad, Title: "The service did not give access", Lead: "Nothing was connected.", Detail: attempt.Outcome.Message, Next: askAgain}
+		p = page{
+			Tone: bad, Title: "The service did not give access", Lead: "Nothing was connected.", Detail: attempt.Outcome.Message,
+			Next: "Ask for a new link. If this happens again, show this page to your administrator.",
+		}
 	case reason == v1alpha1.ReasonExpired || !attempt.Answered():
 		p = page{Tone: neutral, Title: "This link has expired", Lead: "It was not completed in time, and nothing was connected.", Next: askAgain}
 	case now.Sub(attempt.AnsweredAt) > 2*grants.FinishTime:

@@ -52,7 +52,9 @@ func openTab(t *testing.T) tab {
 
 func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	require.NoError(b.t, chromedp.Do(b.ctx, actions...))
+	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+	defer cancel()
+	require.NoError(b.t, chromedp.Do(ctx, actions...))
 }
 
 func (b tab) await(title string) {
@@ -93,9 +95,9 @@ func (b tab) see(name, title string) {
 // signIn goes from a link through a stand-in's page, whose field for the account has the id.
 func (b tab) signIn(link, field, account string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate(link), chromedp.Click("#confirm"))
+	b.do(chromedp.Navigate(link), chromedp.Click(chromedp.CSS("#confirm")))
 	b.await("Sign in")
-	b.do(chromedp.SetValue("#"+field, account), chromedp.Click("#authorize"))
+	b.do(chromedp.SetValue(chromedp.CSS("#"+field), account), chromedp.Click(chromedp.CSS("#authorize")))
 }
 
 func TestInABrowserEachPageSaysWhatHappened(t *testing.T) {
@@ -120,9 +122,9 @@ func TestInABrowserEachPageSaysWhatHappened(t *testing.T) {
 	for name, actor := range map[string]string{"long": strings.Repeat("Wm", 126) + "W", "awkward": awkward, "reversed": "bob\u202eecila"} {
 		b.do(chromedp.Navigate(link(actor, tracker, "")))
 		b.see("confirm-"+name, "Connect your account")
-		assert.Equal(t, strings.ReplaceAll(actor, "\u202e", `\u202e`), must(chromedp.Run(b.ctx, chromedp.Text("dd")))(t))
+		assert.Equal(t, strings.ReplaceAll(actor, "\u202e", "[U+202E]"), must(chromedp.Run(b.ctx, chromedp.Text(chromedp.CSS("dd"))))(t))
 	}
-	b.do(chromedp.Click("#decline"))
+	b.do(chromedp.Click(chromedp.CSS("#decline")))
 	b.see("declined", "Nothing was connected")
 
 	b.signIn(link("alice", f.GitHubProvider, "alice-gh"), "login", "bob-gh")
@@ -152,7 +154,7 @@ func TestInABrowserEachPageSaysWhatHappened(t *testing.T) {
 
 	b.do(chromedp.Navigate(link("erin", f.SSOProvider, "")))
 	must(chromedp.Call(b.ctx, network.ClearBrowserCookies, cdp.Empty{}))(t)
-	b.do(chromedp.Click("#confirm"))
+	b.do(chromedp.Click(chromedp.CSS("#confirm")))
 	b.see("no-cookie", "That was not confirmed")
 	b.do(chromedp.Navigate(carol))
 	b.see("other-browser", "This link belongs to another browser")

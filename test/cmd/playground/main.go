@@ -32,7 +32,7 @@ browser on this machine. Sign in as carol-gh at the first, and as carol at the s
   kubectl sbid connect carol github
   kubectl sbid connect carol tracker
   kubectl sbid use sb-1 carol
-  kubectl sbid disconnect carol
+  kubectl sbid disconnect carol github
 
 Two MCP servers have the tool whoami: %s, and %s,
 whose provider was given nothing but the server's URL.
