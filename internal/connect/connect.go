@@ -130,7 +130,7 @@ func (p *pages) decide(w http.ResponseWriter, r *http.Request, ticket binding.To
 	}
 	next, err := decide(r.Context(), ticket, browser)
 	if err == nil {
-		http.Redirect(w, r, next, http.StatusSeeOther) //nolint:gosec // The address is one that the leader stored.
+		http.Redirect(w, r, next, http.StatusSeeOther)
 	}
 	return err
 }

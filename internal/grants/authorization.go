@@ -127,12 +127,8 @@ func (a Authorization) codeRequest() oauth.CodeRequest {
 
 // ended returns the attempt with its outcome, and with nothing left that a provider would take.
 func (a Authorization) ended(outcome Outcome) Authorization {
-	return Authorization{Progress: a.Progress.with(outcome), ticket: a.ticket, state: a.state, secret: a.secret}
-}
-
-func (p Progress) with(outcome Outcome) Progress {
-	p.Outcome = outcome
-	return p
+	a.Outcome = outcome
+	return Authorization{Progress: a.Progress, ticket: a.ticket, state: a.state, secret: a.secret}
 }
 
 // save succeeds only if nobody has written the attempt since it was read.

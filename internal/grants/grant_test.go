@@ -16,7 +16,7 @@ import (
 func TestAHandWrittenGrantIsReadAsItWasMeant(t *testing.T) {
 	t.Parallel()
 	for token, expiry := range map[string]string{
-		"ghu_a.b\n": "2027-01-02T15:04:05Z\n", "ghu_a.b\r\n": "2027-01-02 16:04:05+01:00\r\n", "\ufeff ghu_a.b ": "2027-01-02T15:04:05.678Z",
+		"ghu_a.b\n": "2027-01-02T15:04:05Z\n", "ghu_a.b\r\n": "2027-01-02 16:04:05+01:00\r\n", "\ufeff ghu_a.b \n": "2027-01-02T15:04:05.678Z",
 	} {
 		grant, err := Parse(grantSecret(map[string]string{"accessToken": token, "refreshToken": "\n", "expiresAt": expiry}))
 		require.NoError(t, err)

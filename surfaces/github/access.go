@@ -58,13 +58,14 @@ func perOwner(access v1alpha1.GitHubAccessList, mint func(v1alpha1.GitHubAccess)
 		credential binding.Credential
 		refusals   []string
 	)
-	for i, err := range errs {
+	for i, entry := range access {
+		err := errs[i]
 		switch status := statusOf(err); {
 		case err == nil:
-			tokens[i].Owner = access[i].Owner
+			tokens[i].Owner = entry.Owner
 			credential.Tokens = append(credential.Tokens, tokens[i])
 		case status == http.StatusForbidden || status == http.StatusUnprocessableEntity:
-			refusals = append(refusals, "no access to "+access[i].Owner+" ("+err.Error()+"): check the profile against the App's installation")
+			refusals = append(refusals, "no access to "+entry.Owner+" ("+err.Error()+"): check the profile against the App's installation")
 		case binding.FailureOf(err).Reason == binding.AccessRefused:
 			refusals = append(refusals, err.Error())
 		default:

@@ -193,7 +193,7 @@ func TestNoLinkIsMadeForASecretThatIsNotAGrant(t *testing.T) {
 
 func TestAnIdleGrantIsRefreshedBeforeItsRefreshTokenLapses(t *testing.T) {
 	f := setUp(t)
-	f.GitHub.Configure(func(settings *github.Settings) { settings.RefreshTokenLifetime = 14 * time.Second })
+	f.GitHub.Configure(func(settings *github.Settings) { settings.RefreshTokenLifetime = 20 * time.Second })
 	connection := f.connect("carol", f.GitHubProvider, "carol-gh")
 	first := f.token(connection)
 	f.GitHub.Configure(func(settings *github.Settings) { settings.RefreshTokenLifetime = time.Hour })

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/http"
-	"net/http/cgi" //nolint:gosec // Httpoxy was mended in Go 1.6.3.
+	"net/http/cgi"
 	"os"
 	"path/filepath"
 	"strings"
