@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -71,7 +70,7 @@ func (e *examination) checkConnection(ctx context.Context, name string, provider
 	case ready == nil:
 		e.checkReady("connection", connection, nil)
 	case ready.Status == metav1.ConditionTrue:
-		e.Pass("connection", strings.TrimSuffix(ready.Message+" as "+connection.Status.Account, " as "))
+		e.Pass("connection", ready.Message)
 	case connection.Status.Authorization != nil:
 		// The link is left out, since whoever completes it becomes the actor, and reports get pasted into tickets.
 		e.Add(report.Problem, "connection", e.Actor+" has not completed the link for "+name+" yet", e.sbid("connect", name))
