@@ -90,9 +90,7 @@ func runSuite(m *testing.M) (err error) {
 	if m.Run() != 0 {
 		err = errors.New("the tests failed")
 	}
-	// A second interrupt ends the process.
-	stop()
-	fmt.Println("==> deleting what the tests created")
+	fmt.Println("==> deleting what the tests created; only Ctrl-\\ stops this")
 	ctx = context.Background()
 	return errors.Join(err, product.purge())
 }
@@ -112,7 +110,8 @@ func run(program string, args ...string) (string, error) {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	command := exec.CommandContext(limited, program, args...)
-	command.Dir = root
+	// In a group of its own, Ctrl-C reaches it only through ctx, and so spares the clean-up.
+	command.Dir, command.SysProcAttr = root, &syscall.SysProcAttr{Setpgid: true}
 	return rig.Output(command)
 }
 
