@@ -31,6 +31,7 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		index(ctx, indexer, &v1alpha1.ActorConnection{}, byActor, func(o *v1alpha1.ActorConnection) []string { return []string{string(o.Spec.Actor)} }),
 		index(ctx, indexer, &v1alpha1.ActorConnection{}, byProvider, func(o *v1alpha1.ActorConnection) []string { return []string{o.Spec.ProviderRef.Name} }),
 		index(ctx, indexer, &v1alpha1.SandboxIdentityProfile{}, byProvider, providersOf),
+		index(ctx, indexer, &v1alpha1.SandboxIdentityProfile{}, bySecret, secretsOf),
 		index(ctx, indexer, &v1alpha1.CredentialProvider{}, bySecret, func(o *v1alpha1.CredentialProvider) []string { return []string{o.SecretName()} }),
 	)
 }
@@ -50,6 +51,13 @@ func providersOf(profile *v1alpha1.SandboxIdentityProfile) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func secretsOf(profile *v1alpha1.SandboxIdentityProfile) []string {
+	if agent := profile.Spec.Agent; agent != nil {
+		return []string{agent.SecretRef.Name}
+	}
+	return nil
 }
 
 // dependents lists the objects of a kind that match, as requests.

@@ -76,6 +76,8 @@ func notices(before, after v1alpha1.SandboxIdentityStatus) []notice {
 		switch {
 		case condition.Type == v1alpha1.ConditionReady:
 			n.action, n.message = "Bind", "Not ready: "+condition.Message
+		case condition.Type == v1alpha1.ConditionAgentRefreshed:
+			n.action, n.message = "RefreshAgent", "The agent is not told of the actor: "+condition.Message
 		case condition.Reason == string(binding.NoActor):
 			if before.Actor != "" && len(found) == 0 {
 				found = append(found, notice{corev1.EventTypeNormal, condition.Reason, "LogOut", fmt.Sprintf("%s was logged out, and nobody is speaking", before.Actor)})

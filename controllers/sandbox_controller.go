@@ -68,6 +68,7 @@ func (r *sandboxReconciler) setup(mgr ctrl.Manager) error {
 		Watches(&v1alpha1.SandboxIdentityProfile{}, ofProfile.handler(), specChanged).
 		Watches(&v1alpha1.CredentialProvider{}, ofProvider.handler(), specChanged).
 		Watches(&corev1.Secret{}, r.catalog.providersOfSecret().then(ofProvider).handler()).
+		Watches(&corev1.Secret{}, r.catalog.indexed(&v1alpha1.SandboxIdentityProfileList{}, bySecret).then(ofProfile).handler()).
 		Watches(&v1alpha1.ActorConnection{}, r.catalog.viaActor(ofActor), specChanged).
 		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor)).
 		WatchesRawSource(r.Waker).

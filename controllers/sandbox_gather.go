@@ -31,6 +31,8 @@ type sandbox struct {
 	// providers and connections are by the provider's name.
 	providers   map[string]foundProvider
 	connections map[string]foundConnection
+	// agentSecret is nil unless the profile has an agent, and its Secret exists.
+	agentSecret *corev1.Secret
 }
 
 // owner names the one pod that may have the binding. Without a UID it names none.
@@ -78,6 +80,11 @@ func (r *sandboxReconciler) gather(ctx context.Context, key client.ObjectKey, no
 		return s, err
 	}
 
+	if agent := s.profile.Spec.Agent; agent != nil {
+		if s.agentSecret, err = r.catalog.secret(ctx, agent.SecretRef.Name); err != nil {
+			return nil, err
+		}
+	}
 	actor := s.identity.Spec.Actor
 	s.barred = barred(actor, s.profile)
 	s.providers, s.connections = map[string]foundProvider{}, map[string]foundConnection{}

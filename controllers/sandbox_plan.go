@@ -36,7 +36,7 @@ func plan(s *sandbox, offered offers, now time.Time) (wanted binding.Binding, re
 		replanAt = binding.Earliest(replanAt, changesAt)
 		return credential
 	}
-	wanted.OfflineGrace = seconds(s.profile.Spec.OfflineGraceSeconds)
+	wanted.OfflineGrace, wanted.Agent = seconds(s.profile.Spec.OfflineGraceSeconds), planAgent(s, now)
 	if s.profile.Spec.GitHub != nil {
 		wanted.GitHub = &binding.GitHub{Site: offered.site, Credential: take(offered.github)}
 	}

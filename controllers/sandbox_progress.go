@@ -22,6 +22,8 @@ type progress struct {
 	inherited bool
 	// lastActor is the last one confirmed, for the log. The status forgets it while the sandbox is not Ready.
 	lastActor v1alpha1.Actor
+	// agentToken is signed anew for each generation, so that a switch starts with a fresh one.
+	agentToken agentToken
 	// written is the object after the last status write, until the cache has caught up.
 	written *v1alpha1.SandboxIdentity
 }

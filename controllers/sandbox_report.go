@@ -23,6 +23,8 @@ const (
 type verdict struct {
 	// held is what the sidecar has acknowledged, with nothing pending.
 	held *binding.Binding
+	// handover goes with held.
+	handover binding.Handover
 	// reason and message say why the sandbox is not Ready.
 	reason, message string
 	// judgeAgainAt is when the verdict changes with no event. Zero means never.
@@ -72,8 +74,13 @@ func judge(s *sandbox, wanted binding.Binding, receipt binding.Receipt, leadingS
 		return verdict{reason: v1alpha1.ReasonPodNotFound, message: "the pod that this object was made for is gone, or no longer has its label"}
 	case finished(s.pod):
 		return verdict{reason: v1alpha1.ReasonPodFinished, message: "the pod has finished, in the phase " + string(s.pod.Status.Phase)}
+	case receipt.Handover.Reason == binding.TurnInFlight:
+		// Only now does the agent's token need a timer: the sidecar goes on calling with it.
+		return verdict{reason: string(binding.TurnInFlight), message: receipt.Handover.Message, judgeAgainAt: s.progress.agentToken.renewAt}
 	case receipt.Delivery == binding.Acknowledged:
-		return judgeHeld(wanted.Keeping(receipt.Kept, now))
+		v := judgeHeld(wanted.Keeping(receipt.Kept, now))
+		v.handover = receipt.Handover
+		return v
 	case receipt.Delivery == binding.Refused:
 		return verdict{reason: v1alpha1.ReasonPushFailed, message: "the sidecar could not apply the binding: " + receipt.Error}
 	case receipt.Delivery == binding.Unlinked && !hasSidecar(s.pod):

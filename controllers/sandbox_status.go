@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -18,6 +19,11 @@ func statusOf(identity *v1alpha1.SandboxIdentity, v verdict) v1alpha1.SandboxIde
 	status := v1alpha1.SandboxIdentityStatus{ObservedGeneration: identity.Generation, Conditions: slices.Clone(identity.Status.Conditions)}
 	set := func(kind string, condition metav1.Condition) {
 		setCondition(&status.Conditions, identity, kind, condition)
+	}
+	if v.held != nil && v.held.Agent != nil {
+		set(v1alpha1.ConditionAgentRefreshed, agentCondition(v.held.Agent, v.handover))
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionAgentRefreshed)
 	}
 	if v.held == nil {
 		set(v1alpha1.ConditionReady, unmet(v.reason, v.message))

@@ -83,7 +83,8 @@ type SandboxIdentityStatus struct {
 
 	// conditions are Ready, GitHubBound and MCPBound. Ready means that the sidecar has acknowledged this generation, so
 	// the message may be delivered; its message says who the agent now is, and can be put before a prompt. The other two
-	// say whether the actor got their own credentials, and if not, why.
+	// say whether the actor got their own credentials, and if not, why. With an agent in the profile, AgentRefreshed says
+	// whether it took the last change of actor.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

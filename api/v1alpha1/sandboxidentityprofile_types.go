@@ -50,6 +50,11 @@ type SandboxIdentityProfileSpec struct {
 	// +kubebuilder:validation:MaxItems=64
 	MCPServers []MCPServer `json:"mcpServers,omitempty"`
 
+	// agent has the sidecar tell the agent of each change of actor, and hold the switch while a turn is running. No agent
+	// needs it in order to act as the speaker.
+	// +optional
+	Agent *Agent `json:"agent,omitempty"`
+
 	// maxTokenAgeSeconds is the age at which a token in use is rotated, unless half its life passes first. A token that
 	// cannot be refreshed is used as it is.
 	// +optional

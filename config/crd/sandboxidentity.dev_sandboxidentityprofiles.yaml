@@ -58,6 +58,45 @@ spec:
           spec:
             description: spec is the surfaces, and who may use them.
             properties:
+              agent:
+                description: |-
+                  agent has the sidecar tell the agent of each change of actor, and hold the switch while a turn is running. No agent
+                  needs it in order to act as the speaker.
+                properties:
+                  port:
+                    description: port is where the agent listens in the pod. The sidecar
+                      calls it on 127.0.0.1.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  secretRef:
+                    description: |-
+                      secretRef names a Secret in the manager's namespace, whose key privateKey has the PEM key that the agent trusts.
+                      Whoever can create a pod of this profile can obtain a short-lived JWT, signed with it, for any run that they name.
+                    properties:
+                      name:
+                        description: name is the object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  type:
+                    description: |-
+                      type is the kind of agent. PostHog is PostHog's agent-server, whose pod needs the annotations
+                      agent.sandboxidentity.dev/team-id, task-id and run-id.
+                    enum:
+                    - PostHog
+                    type: string
+                required:
+                - port
+                - secretRef
+                - type
+                type: object
               bindTimeoutSeconds:
                 default: 5
                 description: |-

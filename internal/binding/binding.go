@@ -18,6 +18,8 @@ type Binding struct {
 	// GitHub is nil if the profile has no GitHub surface.
 	GitHub *GitHub
 	MCP    []MCPServer
+	// Agent is nil unless the profile has one.
+	Agent *Agent
 	// Withheld is set if the sandbox has no usable profile. Its surfaces are then unknown, and all logged out.
 	Withheld *Failure
 	// OfflineGrace is how long the sidecar may go on using the binding once the link is down.
@@ -100,11 +102,7 @@ func (b Binding) Server(name string) (MCPServer, bool) {
 func (b Binding) Over(previous Binding, now time.Time) Binding {
 	if b.Withheld != nil {
 		b.GitHub, b.MCP = previous.GitHub, previous.MCP
-		b = b.clone()
-		for _, credential := range b.Surfaces() {
-			*credential = LoggedOutBy(b.Withheld)
-		}
-		return b
+		return b.With(LoggedOutBy(b.Withheld))
 	}
 	var held map[SurfaceID]Credential
 	if b.Actor == previous.Actor {
@@ -125,6 +123,15 @@ func (b Binding) Keeping(held map[SurfaceID]Credential, now time.Time) Binding {
 		if kept := held[id]; credential.awaitsToken() && kept.Key == credential.Key && kept.Usable(now) {
 			*credential = kept
 		}
+	}
+	return b
+}
+
+// With returns the binding with the same credential on every surface.
+func (b Binding) With(credential Credential) Binding {
+	b = b.clone()
+	for _, surface := range b.Surfaces() {
+		*surface = credential
 	}
 	return b
 }

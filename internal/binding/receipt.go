@@ -32,6 +32,9 @@ type Receipt struct {
 	// Kept holds the credentials that the sidecar kept in place of pushed ones (see Binding.Keeping), without their
 	// secrets.
 	Kept map[SurfaceID]Credential
+	// Handover is zero if the binding has no agent, or the sidecar is too old to know of agents. With the reason
+	// TurnInFlight the sidecar holds the binding back, and answers again when it no longer does.
+	Handover Handover
 }
 
 // NeedsPush reports whether the same binding has to be pushed again: it was refused, or a credential that the sidecar

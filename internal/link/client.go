@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/link/linkpb"
@@ -55,6 +56,7 @@ type ClientOptions struct {
 type Client struct {
 	options  ClientOptions
 	rejected chan binding.Fingerprint
+	again    chan struct{}
 
 	// objectUID and generation are the newest applied. Only Run uses them.
 	objectUID  string
@@ -63,13 +65,21 @@ type Client struct {
 
 // NewClient returns a client that has not dialled yet.
 func NewClient(options ClientOptions) *Client {
-	return &Client{options: options, rejected: make(chan binding.Fingerprint, 16)}
+	return &Client{options: options, rejected: make(chan binding.Fingerprint, 16), again: make(chan struct{}, 1)}
 }
 
 // Reject tells the manager that a server refused a token. It never waits: a lost report is repeated at the next 401.
 func (c *Client) Reject(token binding.Fingerprint) {
 	select {
 	case c.rejected <- token:
+	default:
+	}
+}
+
+// Again has the latest binding given to the holder once more, if the link is up. It never waits.
+func (c *Client) Again() {
+	select {
+	case c.again <- struct{}{}:
 	default:
 	}
 }
@@ -123,7 +133,11 @@ func (c *Client) link(ctx context.Context, holder Holder) (wasUp bool, err error
 	if err != nil {
 		return false, err
 	}
+	return c.serve(ctx, wire, holder)
+}
 
+// serve applies the pushes of one stream.
+func (c *Client) serve(ctx context.Context, wire linkpb.Link_OpenClient, holder Holder) (wasUp bool, err error) {
 	// A failed send ends the stream, and Recv then returns the cause.
 	var sending sync.Mutex
 	send := func(report *linkpb.Report) {
@@ -141,24 +155,55 @@ func (c *Client) link(ctx context.Context, holder Holder) (wasUp bool, err error
 			}
 		}
 	}()
-	for ; ; wasUp = true {
+	pushes, ended := make(chan *linkpb.Push), make(chan error, 1)
+	go func() { ended <- receive(ctx, wire, pushes) }()
+	var (
+		latest   binding.Binding
+		number   uint64
+		answered *linkpb.Acknowledgement
+	)
+	for {
+		select {
+		case err := <-ended:
+			return wasUp, err
+		case push := <-pushes:
+			latest, number, answered = decodePush(push, time.Now()), push.GetNumber(), nil
+			if !wasUp {
+				wasUp = true
+				c.options.Log.Info("linked to the manager", "address", c.options.Address)
+			}
+		case <-c.again:
+			if !wasUp {
+				continue
+			}
+		}
+		if answer := c.apply(number, latest, holder); answer != nil && !proto.Equal(answer, answered) {
+			answered = answer
+			send(&linkpb.Report{Report: &linkpb.Report_Acknowledgement{Acknowledgement: answer}})
+		}
+	}
+}
+
+func receive(ctx context.Context, wire linkpb.Link_OpenClient, pushes chan<- *linkpb.Push) error {
+	for {
 		push, err := wire.Recv()
 		if errors.Is(err, io.EOF) {
 			err = errors.New("the manager closed the link")
 		}
 		if err != nil {
-			return wasUp, err
+			return err
 		}
-		send(&linkpb.Report{Report: &linkpb.Report_Acknowledgement{Acknowledgement: c.apply(push, holder)}})
-		if !wasUp {
-			c.options.Log.Info("linked to the manager", "address", c.options.Address)
+		select {
+		case pushes <- push:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }
 
-func (c *Client) apply(push *linkpb.Push, holder Holder) *linkpb.Acknowledgement {
-	acknowledgement := &linkpb.Acknowledgement{Number: push.GetNumber()}
-	pushed := decodePush(push, time.Now())
+// apply returns nil while the holder awaits the agent's answer.
+func (c *Client) apply(number uint64, pushed binding.Binding, holder Holder) *linkpb.Acknowledgement {
+	acknowledgement := &linkpb.Acknowledgement{Number: number}
 	if pushed.ObjectUID != "" {
 		if pushed.ObjectUID == c.objectUID && pushed.Generation < c.generation {
 			acknowledgement.Error = fmt.Sprintf("generation %d is older than the one held, %d", pushed.Generation, c.generation)
@@ -172,6 +217,12 @@ func (c *Client) apply(push *linkpb.Push, holder Holder) *linkpb.Acknowledgement
 	if err != nil {
 		acknowledgement.Error = strings.ToValidUTF8(err.Error(), "?")
 		return acknowledgement
+	}
+	if agent := held.Agent; agent != nil {
+		if agent.Handover.Reason == "" {
+			return nil
+		}
+		acknowledgement.Handover = &linkpb.Handover{Reason: string(agent.Handover.Reason), Message: agent.Handover.Message}
 	}
 	acknowledgement.Kept = encodeKept(pushed, held, time.Now())
 	return acknowledgement

@@ -74,14 +74,19 @@ func (s *stream) send(ctx context.Context, wire linkpb.Link_OpenServer) error {
 func (s *stream) acknowledge(acknowledgement *linkpb.Acknowledgement) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.number == 0 || acknowledgement.GetNumber() != s.number || s.answered {
+	final := s.answered && s.receipt.Handover.Reason != binding.TurnInFlight
+	if s.number == 0 || acknowledgement.GetNumber() != s.number || final {
 		return false
 	}
 	s.answered = true
 	if text := acknowledgement.GetError(); text != "" {
 		s.receipt = binding.Receipt{Delivery: binding.Refused, Error: text}
 	} else {
-		s.receipt = binding.Receipt{Delivery: binding.Acknowledged, Kept: decodeKept(acknowledgement.GetKept(), time.Now())}
+		handover := acknowledgement.GetHandover()
+		s.receipt = binding.Receipt{
+			Delivery: binding.Acknowledged, Kept: decodeKept(acknowledgement.GetKept(), time.Now()),
+			Handover: binding.Handover{Reason: binding.Reason(handover.GetReason()), Message: handover.GetMessage()},
+		}
 	}
 	return true
 }

@@ -10,10 +10,13 @@ import (
 func encodePush(number uint64, b binding.Binding, now time.Time) *linkpb.Push {
 	push := &linkpb.Push{
 		Number: number, ObjectUid: b.ObjectUID, Generation: b.Generation, Actor: b.Actor, Turn: b.Turn,
-		OfflineGraceMs: b.OfflineGrace.Milliseconds(),
+		OfflineGraceMs: b.OfflineGrace.Milliseconds(), Withheld: encodeFailure(b.Withheld),
 	}
-	if b.Withheld != nil {
-		push.Withheld = &linkpb.Failure{Reason: string(b.Withheld.Reason), Message: b.Withheld.Message}
+	if agent := b.Agent; agent != nil {
+		push.Agent = &linkpb.Agent{
+			Type: agent.Type, Port: agent.Port, Token: agent.Token.Reveal(),
+			Failure: encodeFailure(agent.Failure), PatienceMs: agent.Patience.Milliseconds(),
+		}
 	}
 	if b.GitHub != nil {
 		site := b.GitHub.Site
@@ -35,10 +38,13 @@ func encodePush(number uint64, b binding.Binding, now time.Time) *linkpb.Push {
 func decodePush(push *linkpb.Push, now time.Time) binding.Binding {
 	b := binding.Binding{
 		ObjectUID: push.GetObjectUid(), Generation: push.GetGeneration(), Actor: push.GetActor(), Turn: push.GetTurn(),
-		OfflineGrace: milliseconds(push.GetOfflineGraceMs()),
+		OfflineGrace: milliseconds(push.GetOfflineGraceMs()), Withheld: decodeFailure(push.GetWithheld()),
 	}
-	if withheld := push.GetWithheld(); withheld != nil {
-		b.Withheld = &binding.Failure{Reason: binding.Reason(withheld.GetReason()), Message: withheld.GetMessage()}
+	if agent := push.GetAgent(); agent != nil {
+		b.Agent = &binding.Agent{
+			Type: agent.GetType(), Port: agent.GetPort(), Token: binding.NewToken(agent.GetToken()),
+			Failure: decodeFailure(agent.GetFailure()), Patience: milliseconds(agent.GetPatienceMs()),
+		}
 	}
 	if github := push.GetGithub(); github != nil {
 		b.GitHub = &binding.GitHub{
@@ -54,6 +60,20 @@ func decodePush(push *linkpb.Push, now time.Time) binding.Binding {
 		b.MCP = append(b.MCP, decoded)
 	}
 	return b
+}
+
+func encodeFailure(failure *binding.Failure) *linkpb.Failure {
+	if failure == nil {
+		return nil
+	}
+	return &linkpb.Failure{Reason: string(failure.Reason), Message: failure.Message}
+}
+
+func decodeFailure(failure *linkpb.Failure) *binding.Failure {
+	if failure == nil {
+		return nil
+	}
+	return &binding.Failure{Reason: binding.Reason(failure.GetReason()), Message: failure.GetMessage()}
 }
 
 func encodeCredential(c binding.Credential, now time.Time) *linkpb.Credential {

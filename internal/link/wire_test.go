@@ -25,8 +25,12 @@ func fullBinding(now time.Time) binding.Binding {
 	return binding.Binding{
 		ObjectUID: "object", Generation: 7, Actor: "田中", Turn: "m1", OfflineGrace: time.Minute,
 		Withheld: binding.Failf(binding.ProfileNotFound, "gone"),
-		GitHub:   &binding.GitHub{Site: binding.Site{Web: "web", API: "api", GraphQL: "graphql", Uploads: "uploads"}, Credential: credential},
-		MCP:      []binding.MCPServer{{Name: "a", URL: "url", Headers: []binding.Header{{Name: "x", Value: "1"}}, Credential: credential}},
+		Agent: &binding.Agent{
+			Type: "PostHog", Port: 3001, Token: binding.NewToken("jwt"), Patience: time.Second,
+			Failure: binding.Failf(binding.AgentMisconfigured, "no key"),
+		},
+		GitHub: &binding.GitHub{Site: binding.Site{Web: "web", API: "api", GraphQL: "graphql", Uploads: "uploads"}, Credential: credential},
+		MCP:    []binding.MCPServer{{Name: "a", URL: "url", Headers: []binding.Header{{Name: "x", Value: "1"}}, Credential: credential}},
 	}
 }
 

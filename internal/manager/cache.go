@@ -3,6 +3,7 @@ package manager
 import (
 	"context"
 	"maps"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -94,6 +95,11 @@ func stripPod(object any) (any, error) {
 			Labels: map[string]string{v1alpha1.ProfileLabel: pod.Labels[v1alpha1.ProfileLabel]},
 		},
 		Status: corev1.PodStatus{Phase: pod.Status.Phase},
+	}
+	for name, value := range pod.Annotations {
+		if strings.HasPrefix(name, v1alpha1.AgentAnnotationPrefix) {
+			metav1.SetMetaDataAnnotation(&stripped.ObjectMeta, name, value)
+		}
 	}
 	for _, container := range pod.Spec.InitContainers {
 		if container.Name == v1alpha1.SidecarContainer {

@@ -13,11 +13,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandbox-identity/sandbox-identity/internal/agents"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/link"
 	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/githubproxy"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/handover"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/identityfiles"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/mcpproxy"
 	"github.com/sandbox-identity/sandbox-identity/internal/trust"
@@ -68,8 +70,15 @@ func Run(ctx context.Context, options Options) error {
 		return serve(ctx, loopback, routes(held.github, mcpproxy.New(held.Gate, options.Log), held.start, options.Log), options.Log)
 	})
 	group.Go(func() error { return serve(ctx, socket, held.github.GH(), options.Log) })
-	client.Run(ctx, held)
+	keeper := handover.New(handover.Options{Layout: options.Layout, Adapters: agents.Adapters(), Apply: held.Hold, Again: client.Again, Log: options.Log})
+	client.Run(ctx, linked{Keeper: keeper, Gate: held.Gate})
 	return group.Wait()
+}
+
+// linked is the sidecar as the link sees it: bindings go through the Keeper, and a lost link straight to the Gate.
+type linked struct {
+	*handover.Keeper
+	*gate.Gate
 }
 
 // holder applies each binding to the files and the gate.

@@ -29,6 +29,7 @@ func TestInAWorldOfTheirOwn(t *testing.T) {
 	world := rigtest.OwnWorld(t, rig.Options{})
 	l := &leadership{world, world.Manager}
 	_ = t.Run("a restarted manager keeps the speaker, never the creator", l.restartKeepsTheSpeaker) &&
+		t.Run("a restarted manager refreshes no agent", l.restartRefreshesNoAgent) &&
 		t.Run("a manager stopped in the middle of a refresh loses no grant", l.stopLosesNoGrant) &&
 		t.Run("a new grant outlasts a slow refresh of the old one", l.newGrantStays) &&
 		t.Run("a failover interrupts no request", l.failoverInterruptsNothing) &&

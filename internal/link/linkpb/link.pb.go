@@ -36,6 +36,7 @@ type Push struct {
 	Mcp            []*MCPServer `protobuf:"bytes,7,rep,name=mcp,proto3" json:"mcp,omitempty"`
 	Withheld       *Failure     `protobuf:"bytes,8,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	OfflineGraceMs int64        `protobuf:"varint,9,opt,name=offline_grace_ms,json=offlineGraceMs,proto3" json:"offline_grace_ms,omitempty"`
+	Agent          *Agent       `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -133,6 +134,89 @@ func (x *Push) GetOfflineGraceMs() int64 {
 	return 0
 }
 
+func (x *Push) GetAgent() *Agent {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
+}
+
+type Agent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Port          int32                  `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	Token         string                 `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	Failure       *Failure               `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	PatienceMs    int64                  `protobuf:"varint,5,opt,name=patience_ms,json=patienceMs,proto3" json:"patience_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Agent) Reset() {
+	*x = Agent{}
+	mi := &file_link_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Agent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Agent) ProtoMessage() {}
+
+func (x *Agent) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Agent.ProtoReflect.Descriptor instead.
+func (*Agent) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Agent) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Agent) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Agent) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Agent) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Agent) GetPatienceMs() int64 {
+	if x != nil {
+		return x.PatienceMs
+	}
+	return 0
+}
+
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -143,7 +227,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_link_proto_msgTypes[1]
+	mi := &file_link_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -155,7 +239,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[1]
+	mi := &file_link_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -168,7 +252,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{1}
+	return file_link_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Failure) GetReason() string {
@@ -198,7 +282,7 @@ type GitHub struct {
 
 func (x *GitHub) Reset() {
 	*x = GitHub{}
-	mi := &file_link_proto_msgTypes[2]
+	mi := &file_link_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +294,7 @@ func (x *GitHub) String() string {
 func (*GitHub) ProtoMessage() {}
 
 func (x *GitHub) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[2]
+	mi := &file_link_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +307,7 @@ func (x *GitHub) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitHub.ProtoReflect.Descriptor instead.
 func (*GitHub) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{2}
+	return file_link_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GitHub) GetWeb() string {
@@ -273,7 +357,7 @@ type MCPServer struct {
 
 func (x *MCPServer) Reset() {
 	*x = MCPServer{}
-	mi := &file_link_proto_msgTypes[3]
+	mi := &file_link_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -285,7 +369,7 @@ func (x *MCPServer) String() string {
 func (*MCPServer) ProtoMessage() {}
 
 func (x *MCPServer) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[3]
+	mi := &file_link_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -298,7 +382,7 @@ func (x *MCPServer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MCPServer.ProtoReflect.Descriptor instead.
 func (*MCPServer) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{3}
+	return file_link_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *MCPServer) GetName() string {
@@ -339,7 +423,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_link_proto_msgTypes[4]
+	mi := &file_link_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +435,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[4]
+	mi := &file_link_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +448,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{4}
+	return file_link_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Header) GetName() string {
@@ -397,7 +481,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_link_proto_msgTypes[5]
+	mi := &file_link_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +493,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[5]
+	mi := &file_link_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +506,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{5}
+	return file_link_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Credential) GetState() string {
@@ -495,7 +579,7 @@ type AccessToken struct {
 
 func (x *AccessToken) Reset() {
 	*x = AccessToken{}
-	mi := &file_link_proto_msgTypes[6]
+	mi := &file_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +591,7 @@ func (x *AccessToken) String() string {
 func (*AccessToken) ProtoMessage() {}
 
 func (x *AccessToken) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[6]
+	mi := &file_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +604,7 @@ func (x *AccessToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessToken.ProtoReflect.Descriptor instead.
 func (*AccessToken) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{6}
+	return file_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AccessToken) GetOwner() string {
@@ -564,7 +648,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_link_proto_msgTypes[7]
+	mi := &file_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +660,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[7]
+	mi := &file_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +673,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{7}
+	return file_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Report) GetReport() isReport_Report {
@@ -641,14 +725,16 @@ type Acknowledgement struct {
 	// Set if the push was not applied in full.
 	Error string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	// By surface.
-	Kept          map[string]*Credential `protobuf:"bytes,3,rep,name=kept,proto3" json:"kept,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Kept map[string]*Credential `protobuf:"bytes,3,rep,name=kept,proto3" json:"kept,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How the agent took the last change of actor. After the reason TurnInFlight, the same push is acknowledged again.
+	Handover      *Handover `protobuf:"bytes,4,opt,name=handover,proto3" json:"handover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Acknowledgement) Reset() {
 	*x = Acknowledgement{}
-	mi := &file_link_proto_msgTypes[8]
+	mi := &file_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +746,7 @@ func (x *Acknowledgement) String() string {
 func (*Acknowledgement) ProtoMessage() {}
 
 func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[8]
+	mi := &file_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +759,7 @@ func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Acknowledgement.ProtoReflect.Descriptor instead.
 func (*Acknowledgement) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{8}
+	return file_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Acknowledgement) GetNumber() uint64 {
@@ -697,12 +783,71 @@ func (x *Acknowledgement) GetKept() map[string]*Credential {
 	return nil
 }
 
+func (x *Acknowledgement) GetHandover() *Handover {
+	if x != nil {
+		return x.Handover
+	}
+	return nil
+}
+
+type Handover struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_link_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Handover) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Handover) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"link.proto\x12\x17sandboxidentity.link.v1\"\xde\x02\n" +
+	"link.proto\x12\x17sandboxidentity.link.v1\"\x94\x03\n" +
 	"\x04Push\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x1d\n" +
 	"\n" +
@@ -715,7 +860,16 @@ const file_link_proto_rawDesc = "" +
 	"\x06github\x18\x06 \x01(\v2\x1f.sandboxidentity.link.v1.GitHubR\x06github\x124\n" +
 	"\x03mcp\x18\a \x03(\v2\".sandboxidentity.link.v1.MCPServerR\x03mcp\x12<\n" +
 	"\bwithheld\x18\b \x01(\v2 .sandboxidentity.link.v1.FailureR\bwithheld\x12(\n" +
-	"\x10offline_grace_ms\x18\t \x01(\x03R\x0eofflineGraceMs\";\n" +
+	"\x10offline_grace_ms\x18\t \x01(\x03R\x0eofflineGraceMs\x124\n" +
+	"\x05agent\x18\n" +
+	" \x01(\v2\x1e.sandboxidentity.link.v1.AgentR\x05agent\"\xa7\x01\n" +
+	"\x05Agent\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x19\n" +
+	"\x05token\x18\x03 \x01(\tB\x03\x80\x01\x01R\x05token\x12:\n" +
+	"\afailure\x18\x04 \x01(\v2 .sandboxidentity.link.v1.FailureR\afailure\x12\x1f\n" +
+	"\vpatience_ms\x18\x05 \x01(\x03R\n" +
+	"patienceMs\";\n" +
 	"\aFailure\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xa5\x01\n" +
@@ -756,14 +910,18 @@ const file_link_proto_rawDesc = "" +
 	"\x06Report\x12T\n" +
 	"\x0facknowledgement\x18\x01 \x01(\v2(.sandboxidentity.link.v1.AcknowledgementH\x00R\x0facknowledgement\x12\x1c\n" +
 	"\brejected\x18\x02 \x01(\tH\x00R\brejectedB\b\n" +
-	"\x06report\"\xe5\x01\n" +
+	"\x06report\"\xa4\x02\n" +
 	"\x0fAcknowledgement\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12F\n" +
-	"\x04kept\x18\x03 \x03(\v22.sandboxidentity.link.v1.Acknowledgement.KeptEntryR\x04kept\x1a\\\n" +
+	"\x04kept\x18\x03 \x03(\v22.sandboxidentity.link.v1.Acknowledgement.KeptEntryR\x04kept\x12=\n" +
+	"\bhandover\x18\x04 \x01(\v2!.sandboxidentity.link.v1.HandoverR\bhandover\x1a\\\n" +
 	"\tKeptEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x129\n" +
-	"\x05value\x18\x02 \x01(\v2#.sandboxidentity.link.v1.CredentialR\x05value:\x028\x012R\n" +
+	"\x05value\x18\x02 \x01(\v2#.sandboxidentity.link.v1.CredentialR\x05value:\x028\x01\"<\n" +
+	"\bHandover\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage2R\n" +
 	"\x04Link\x12J\n" +
 	"\x04Open\x12\x1f.sandboxidentity.link.v1.Report\x1a\x1d.sandboxidentity.link.v1.Push(\x010\x01BCZAgithub.com/sandbox-identity/sandbox-identity/internal/link/linkpbb\x06proto3"
 
@@ -779,37 +937,42 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_link_proto_goTypes = []any{
 	(*Push)(nil),            // 0: sandboxidentity.link.v1.Push
-	(*Failure)(nil),         // 1: sandboxidentity.link.v1.Failure
-	(*GitHub)(nil),          // 2: sandboxidentity.link.v1.GitHub
-	(*MCPServer)(nil),       // 3: sandboxidentity.link.v1.MCPServer
-	(*Header)(nil),          // 4: sandboxidentity.link.v1.Header
-	(*Credential)(nil),      // 5: sandboxidentity.link.v1.Credential
-	(*AccessToken)(nil),     // 6: sandboxidentity.link.v1.AccessToken
-	(*Report)(nil),          // 7: sandboxidentity.link.v1.Report
-	(*Acknowledgement)(nil), // 8: sandboxidentity.link.v1.Acknowledgement
-	nil,                     // 9: sandboxidentity.link.v1.Acknowledgement.KeptEntry
+	(*Agent)(nil),           // 1: sandboxidentity.link.v1.Agent
+	(*Failure)(nil),         // 2: sandboxidentity.link.v1.Failure
+	(*GitHub)(nil),          // 3: sandboxidentity.link.v1.GitHub
+	(*MCPServer)(nil),       // 4: sandboxidentity.link.v1.MCPServer
+	(*Header)(nil),          // 5: sandboxidentity.link.v1.Header
+	(*Credential)(nil),      // 6: sandboxidentity.link.v1.Credential
+	(*AccessToken)(nil),     // 7: sandboxidentity.link.v1.AccessToken
+	(*Report)(nil),          // 8: sandboxidentity.link.v1.Report
+	(*Acknowledgement)(nil), // 9: sandboxidentity.link.v1.Acknowledgement
+	(*Handover)(nil),        // 10: sandboxidentity.link.v1.Handover
+	nil,                     // 11: sandboxidentity.link.v1.Acknowledgement.KeptEntry
 }
 var file_link_proto_depIdxs = []int32{
-	2,  // 0: sandboxidentity.link.v1.Push.github:type_name -> sandboxidentity.link.v1.GitHub
-	3,  // 1: sandboxidentity.link.v1.Push.mcp:type_name -> sandboxidentity.link.v1.MCPServer
-	1,  // 2: sandboxidentity.link.v1.Push.withheld:type_name -> sandboxidentity.link.v1.Failure
-	5,  // 3: sandboxidentity.link.v1.GitHub.credential:type_name -> sandboxidentity.link.v1.Credential
-	4,  // 4: sandboxidentity.link.v1.MCPServer.headers:type_name -> sandboxidentity.link.v1.Header
-	5,  // 5: sandboxidentity.link.v1.MCPServer.credential:type_name -> sandboxidentity.link.v1.Credential
-	6,  // 6: sandboxidentity.link.v1.Credential.tokens:type_name -> sandboxidentity.link.v1.AccessToken
-	8,  // 7: sandboxidentity.link.v1.Report.acknowledgement:type_name -> sandboxidentity.link.v1.Acknowledgement
-	9,  // 8: sandboxidentity.link.v1.Acknowledgement.kept:type_name -> sandboxidentity.link.v1.Acknowledgement.KeptEntry
-	5,  // 9: sandboxidentity.link.v1.Acknowledgement.KeptEntry.value:type_name -> sandboxidentity.link.v1.Credential
-	7,  // 10: sandboxidentity.link.v1.Link.Open:input_type -> sandboxidentity.link.v1.Report
-	0,  // 11: sandboxidentity.link.v1.Link.Open:output_type -> sandboxidentity.link.v1.Push
-	11, // [11:12] is the sub-list for method output_type
-	10, // [10:11] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	3,  // 0: sandboxidentity.link.v1.Push.github:type_name -> sandboxidentity.link.v1.GitHub
+	4,  // 1: sandboxidentity.link.v1.Push.mcp:type_name -> sandboxidentity.link.v1.MCPServer
+	2,  // 2: sandboxidentity.link.v1.Push.withheld:type_name -> sandboxidentity.link.v1.Failure
+	1,  // 3: sandboxidentity.link.v1.Push.agent:type_name -> sandboxidentity.link.v1.Agent
+	2,  // 4: sandboxidentity.link.v1.Agent.failure:type_name -> sandboxidentity.link.v1.Failure
+	6,  // 5: sandboxidentity.link.v1.GitHub.credential:type_name -> sandboxidentity.link.v1.Credential
+	5,  // 6: sandboxidentity.link.v1.MCPServer.headers:type_name -> sandboxidentity.link.v1.Header
+	6,  // 7: sandboxidentity.link.v1.MCPServer.credential:type_name -> sandboxidentity.link.v1.Credential
+	7,  // 8: sandboxidentity.link.v1.Credential.tokens:type_name -> sandboxidentity.link.v1.AccessToken
+	9,  // 9: sandboxidentity.link.v1.Report.acknowledgement:type_name -> sandboxidentity.link.v1.Acknowledgement
+	11, // 10: sandboxidentity.link.v1.Acknowledgement.kept:type_name -> sandboxidentity.link.v1.Acknowledgement.KeptEntry
+	10, // 11: sandboxidentity.link.v1.Acknowledgement.handover:type_name -> sandboxidentity.link.v1.Handover
+	6,  // 12: sandboxidentity.link.v1.Acknowledgement.KeptEntry.value:type_name -> sandboxidentity.link.v1.Credential
+	8,  // 13: sandboxidentity.link.v1.Link.Open:input_type -> sandboxidentity.link.v1.Report
+	0,  // 14: sandboxidentity.link.v1.Link.Open:output_type -> sandboxidentity.link.v1.Push
+	14, // [14:15] is the sub-list for method output_type
+	13, // [13:14] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -817,8 +980,8 @@ func file_link_proto_init() {
 	if File_link_proto != nil {
 		return
 	}
-	file_link_proto_msgTypes[6].OneofWrappers = []any{}
-	file_link_proto_msgTypes[7].OneofWrappers = []any{
+	file_link_proto_msgTypes[7].OneofWrappers = []any{}
+	file_link_proto_msgTypes[8].OneofWrappers = []any{
 		(*Report_Acknowledgement)(nil),
 		(*Report_Rejected)(nil),
 	}
@@ -828,7 +991,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
