@@ -58,6 +58,8 @@ func (w *World) startCluster(ctx context.Context, audit bool) error {
 		BinaryAssetsDirectory:    w.Tools(),
 		ControlPlaneStartTimeout: 2 * Patience, ControlPlaneStopTimeout: Patience,
 	}
+	// Otherwise the API server looks for a default route, and does not start on a machine with no network.
+	environment.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
 	if audit {
 		policy := filepath.Join(w.Dir, "audit-policy.yaml")
 		if err := os.WriteFile(policy, []byte(auditPolicy), 0o600); err != nil {

@@ -7,5 +7,7 @@
 //	hub, err := github.New(github.Options{URL: "https://github.com"})
 //	err = internet.Serve(hub, hub.Hostnames()...)
 //
+// An agent's model and PostHog are plain handlers, for loopback.
+//
 // None of them knows the product or package testing.
 package standin

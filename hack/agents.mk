@@ -1,0 +1,13 @@
+# agents PACKAGES TESTS installs those folders of test/agents/npm, and runs the tests that match. The modules are fetched
+# first, since the tests build the product where there is no network.
+define agents
+@test/agents/install.sh $1
+@go list -deps ./cmd/... >/dev/null
+cd test && go test -tags agents -exec '$(CURDIR)/test/agents/isolate.sh' -count 1 -parallel 4 -timeout 15m -run '$2' ./agents
+endef
+
+.PHONY: e2e-agents e2e-agents-quick
+e2e-agents: tools ## Run PostHog's agent-server, Claude Code, Codex and the MCP SDKs through the sidecar (Linux; installs 2 GB)
+	$(call agents,mcp claude codex posthog,.)
+e2e-agents-quick: tools ## The same without PostHog's agent-server
+	$(call agents,mcp claude codex,SDK|Claude|Codex)
