@@ -3,7 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,8 +15,11 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 )
 
-// minLinkLife is how long an open link must have left to be handed out again.
-const minLinkLife = 2 * time.Minute
+// curable are the reasons that a new grant would do away with.
+var curable = []string{
+	v1alpha1.ReasonExpired, v1alpha1.ReasonDeclined, v1alpha1.ReasonExchangeFailed, v1alpha1.ReasonAccountMismatch,
+	v1alpha1.ReasonAccountInUse, v1alpha1.ReasonAnswerLost, "GrantRevoked", "AccessRefused",
+}
 
 // ConnectRequest names a person and a CredentialProvider.
 type ConnectRequest struct {
@@ -51,7 +54,8 @@ func connectionOf(seen *v1alpha1.ActorConnection, link *v1alpha1.Authorization) 
 }
 
 // Connect returns the link at which a person connects their account, or no link if they are connected already. It may be
-// called for every message: a link that is still open is returned again, so that the one already sent keeps working.
+// called for every message: a link that is still open is returned again, so that the one already sent keeps working, and
+// the outcome of one that was just completed is waited for. It deletes nothing, since a deletion revokes any grant.
 func (c *Client) Connect(ctx context.Context, request ConnectRequest) (*Connection, error) {
 	if err := cmp.Or(checkPerson(request.Actor), checkProvider(request.Provider)); err != nil {
 		return nil, err
@@ -90,22 +94,19 @@ func (c *Client) create(ctx context.Context, request ConnectRequest) (*Connectio
 	if err := c.rest.Post().Namespace(c.managerNamespace).Resource(connections).Body(created).Do(ctx).Into(created); err != nil {
 		return nil, err
 	}
-	connection, err := c.awaitLink(ctx, created)
-	// A misspelt provider, or one that needs no connection, should leave nothing behind.
-	if failure, ok := errors.AsType[*Error](err); ok && (failure.Reason == "ProviderNotFound" || failure.Reason == v1alpha1.ReasonNotNeeded) {
-		err = errors.Join(err, c.remove(ctx, created))
-	}
-	return connection, err
+	return c.awaitLink(ctx, created)
 }
 
 func (c *Client) resume(ctx context.Context, request ConnectRequest, existing *v1alpha1.ActorConnection) (*Connection, error) {
-	// One that was just imported, or just asked for, must not be taken for one that failed.
-	existing, err := c.awaitConnection(ctx, existing, func(latest *v1alpha1.ActorConnection) (bool, error) { return reported(latest), nil })
+	// One that was just imported, asked for or completed must not be taken for one that failed.
+	existing, err := c.awaitConnection(ctx, existing, func(latest *v1alpha1.ActorConnection) (bool, error) {
+		return reported(latest) && (request.Renew || connected(latest) || !inSuspense(latest)), nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	expected := cmp.Or(request.ExpectedAccount, existing.Spec.ExpectedAccount)
-	unchanged, link := expected == existing.Spec.ExpectedAccount, existing.Status.Authorization
+	unchanged, cause := expected == existing.Spec.ExpectedAccount, causeOf(existing)
 	changes := map[string]string{"expectedAccount": expected}
 	switch {
 	case request.Renew:
@@ -113,8 +114,11 @@ func (c *Client) resume(ctx context.Context, request ConnectRequest, existing *v
 		return connectionOf(existing, nil), nil
 	case connected(existing) && strings.EqualFold(expected, existing.Status.Account):
 		return connectionOf(existing, nil), c.amend(ctx, existing, changes, &v1alpha1.ActorConnection{})
-	case unchanged && link != nil && time.Until(link.ExpirationTime.Time) > minLinkLife:
-		return connectionOf(existing, link), nil
+	case !unchanged || slices.Contains(curable, cause.Reason):
+	case lasting(cause):
+		return nil, failedBy(ErrNotConnected, cause)
+	default:
+		return c.awaitLink(ctx, existing)
 	}
 	changes["attempt"] = unique("")
 	renewed := &v1alpha1.ActorConnection{}
@@ -175,14 +179,32 @@ func connected(connection *v1alpha1.ActorConnection) bool {
 	return conditionOf(connection.Status.Conditions, v1alpha1.ConditionReady).Status == metav1.ConditionTrue
 }
 
+// inSuspense reports whether the latest attempt has neither a link that can be used nor an outcome.
+func inSuspense(connection *v1alpha1.ActorConnection) bool {
+	link := connection.Status.Authorization
+	return causeOf(connection).Status == metav1.ConditionUnknown && (link == nil || time.Now().After(link.ExpirationTime.Time))
+}
+
+// causeOf returns the condition that says why a person is not connected: the attempt's, or else the grant's.
+func causeOf(connection *v1alpha1.ActorConnection) metav1.Condition {
+	if attempt := conditionOf(connection.Status.Conditions, v1alpha1.ConditionAuthorized); attempt.Status != metav1.ConditionTrue {
+		return attempt
+	}
+	return conditionOf(connection.Status.Conditions, v1alpha1.ConditionReady)
+}
+
+// lasting reports whether waiting is of no use. The manager keeps trying a provider that is unavailable.
+func lasting(condition metav1.Condition) bool {
+	return condition.Status == metav1.ConditionFalse && condition.Reason != "ProviderUnavailable"
+}
+
 // authorized reports whether the latest attempt has led to a grant that works, or else why it never will.
 func authorized(connection *v1alpha1.ActorConnection) (bool, error) {
 	if !reported(connection) {
 		return false, nil
 	}
 	attempt := conditionOf(connection.Status.Conditions, v1alpha1.ConditionAuthorized)
-	// The manager keeps trying a provider that is unavailable.
-	if attempt.Status == metav1.ConditionFalse && attempt.Reason != "ProviderUnavailable" {
+	if lasting(attempt) {
 		return false, failedBy(ErrNotConnected, attempt)
 	}
 	return attempt.Status == metav1.ConditionTrue && connected(connection), nil

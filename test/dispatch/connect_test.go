@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"io"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -20,7 +21,9 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/doctor"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/doctor/report"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
+	"github.com/sandbox-identity/sandbox-identity/test/rig/rigtest"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/github"
+	"github.com/sandbox-identity/sandbox-identity/test/standin/traffic"
 )
 
 func (f *fixture) connectionsTo(provider string) []v1alpha1.ActorConnection {
@@ -62,6 +65,38 @@ func TestCallersAtOnceGetOneLinkAndTheNextTurnIsThePersons(t *testing.T) {
 	again, err := dispatcher.Connect(t.Context(), request)
 	require.NoError(t, err)
 	assert.Nil(t, again.Link)
+}
+
+func TestConnectKeepsALinkToItsEndAndWaitsForItsOutcome(t *testing.T) {
+	f := newFixture(t)
+	f.GitHub.Configure(func(s *github.Settings) { s.DeviceInterval, s.DeviceCodeLifetime = time.Second, 110*time.Second })
+	gate := make(chan struct{})
+	release := sync.OnceFunc(func() { close(gate) })
+	defer release()
+	f.GitHub.Intercept(traffic.Path("/user"), func(w http.ResponseWriter, r *http.Request, service http.Handler) {
+		select {
+		case <-gate:
+			service.ServeHTTP(w, r)
+		default:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	dispatcher, _ := f.dispatcher()
+	request := dispatch.ConnectRequest{Actor: "carol", Provider: f.GitHubProvider}
+	first, err := dispatcher.Connect(t.Context(), request)
+	require.NoError(t, err)
+	second, err := dispatcher.Connect(t.Context(), request)
+	require.NoError(t, err)
+	require.Equal(t, first.Link, second.Link)
+
+	require.NoError(t, f.GitHub.ApproveDevice(first.Link.UserCode, "carol-gh"))
+	rigtest.Eventually(t, func(c *assert.CollectT) { assert.Nil(c, f.connectionsTo(f.GitHubProvider)[0].Status.Authorization) })
+	later, wire := f.dispatcher()
+	wire.before("WATCH", release)
+	connected, err := later.Connect(t.Context(), request)
+	require.NoError(t, err)
+	assert.Nil(t, connected.Link)
+	assert.Equal(t, "carol-gh", connected.Account)
 }
 
 func TestEachActorIDGetsAndLosesOnlyItsOwnConnection(t *testing.T) {
@@ -183,6 +218,9 @@ func TestConnectShowsProgressOnATerminalAndSaysWhyItFailed(t *testing.T) {
 
 	assert.Contains(t, me.sbid(7, "connect", "carol", f.SSOProvider).stderr, v1alpha1.ReasonNoPublicURL)
 	assert.Contains(t, me.sbid(7, "connect", "carol", f.Namespace).stderr, "ProviderNotFound")
-	assert.Empty(t, f.connectionsTo(f.Namespace), "a misspelt provider must leave nothing behind")
+	kept := f.connectionsTo(f.Namespace)
+	require.Len(t, kept, 1, "a grant may be waiting for that provider")
+	assert.Contains(t, me.sbid(7, "connect", "carol", f.Namespace).stderr, "ProviderNotFound")
+	assert.Equal(t, kept[0].Spec, f.connectionsTo(f.Namespace)[0].Spec, "a new link would not help")
 	me.sbid(3, "connect", "carol", f.GitHubProvider, "--timeout", "500ms")
 }
