@@ -43,7 +43,7 @@ func (r *providerReconciler) Reconcile(ctx context.Context, req ctrl.Request) (c
 	updated := provider.DeepCopy()
 	var problem error
 	if provider.failure != nil {
-		updated.Status.JWKS, problem = "", provider.failure
+		updated.Status.Issuer, updated.Status.JWKS, problem = provider.PinnedIssuer(), "", provider.failure
 	} else {
 		var found surfaces.Findings
 		found, problem = r.services[provider.Spec.Type].Check(ctx, provider.Provider)

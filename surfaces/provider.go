@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
@@ -28,6 +29,15 @@ func (p Provider) Revision(grant binding.Fingerprint) binding.Fingerprint {
 		return grant
 	}
 	return binding.Fingerprint(p.Secret.ResourceVersion+"/") + grant
+}
+
+// PinnedIssuer is the one that this generation of the provider was found to lead to, or is empty.
+func (p Provider) PinnedIssuer() string {
+	ready := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady)
+	if ready == nil || ready.ObservedGeneration != p.Generation {
+		return ""
+	}
+	return p.Status.Issuer
 }
 
 // Misconfigured returns the failure of a provider that an admin has to mend. The text follows the provider's name.
