@@ -78,8 +78,8 @@ func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
 // concernedBy maps an attempt to its connection, and a grant that gives up its account to those that wait for it.
 func (r *connectionReconciler) concernedBy(ctx context.Context, object client.Object) []reconcile.Request {
 	secret := object.(*corev1.Secret)
-	if secret.Type == grants.AuthorizationSecretType && len(secret.OwnerReferences) > 0 {
-		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: secret.Namespace, Name: secret.OwnerReferences[0].Name}}}
+	if name := grants.ParseAuthorization(secret).Owner.Name; name != "" {
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: secret.Namespace, Name: name}}}
 	}
 	if grant, err := grants.Parse(secret); err == nil && grant.Retired() && grant.Account().Key != "" {
 		return r.catalog.dependents(ctx, &corev1.SecretList{}, client.MatchingLabels{grants.AccountLabel: string(grant.Account().Key)})
@@ -139,6 +139,11 @@ func (r *connectionReconciler) server(c *connection) grants.Server {
 // adopt ties the grant in the connection's Secret to the connection, if it may have it.
 func (r *connectionReconciler) adopt(ctx context.Context, c *connection) error {
 	if c.grant == nil || c.grant.Stamped(c.ActorConnection) {
+		return nil
+	}
+	// Deleting the connection would then destroy a grant that there is nobody to revoke, and that may only be waiting.
+	if c.provider.CredentialProvider == nil || !c.provider.NeedsConnection() {
+		c.grant = nil
 		return nil
 	}
 	err := r.grants.Adopt(ctx, c.ActorConnection, *c.grant)

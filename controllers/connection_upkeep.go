@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
 )
@@ -21,11 +24,11 @@ type setback struct {
 	since, until time.Time
 }
 
-// identify finds out whose a new grant is. It also asks again about one that was turned away, or whose account another
-// actor had, since both may pass.
+// identify finds out whose a new grant is. It also asks again about one that was turned away, whose account another
+// actor had, or whose account was not told, since all may pass.
 func (r *connectionReconciler) identify(ctx context.Context, c *connection) error {
 	grant, failure := c.found.grant, c.found.failure
-	unsettled := grant.Refused() || failure == nil && !grant.Admitted() || failure != nil && failure.Reason == grants.AccountInUse
+	unsettled := grant.Refused() || grant.WorthAskingAgain() || failure == nil && !grant.Admitted() || failure != nil && failure.Reason == grants.AccountInUse
 	if c.provider.failure != nil || !c.provider.NeedsConnection() || !unsettled {
 		return nil
 	}
@@ -34,17 +37,21 @@ func (r *connectionReconciler) identify(ctx context.Context, c *connection) erro
 	})
 }
 
-// keepAlive refreshes a grant that nobody has used for so long that its refresh token might lapse.
+// keepAlive refreshes a grant that nobody has used for so long that its refresh token might lapse. That includes one
+// which cannot be used until an admin has mended something, such as a duplicate connection.
 func (r *connectionReconciler) keepAlive(ctx context.Context, c *connection) error {
-	if c.failure() != nil || !c.provider.NeedsConnection() {
+	if c.grant == nil || cmp.Or(c.provider.failure, c.trouble, c.grant.Unusable(time.Now())) != nil || !c.provider.NeedsConnection() {
 		return nil
 	}
-	grant := c.found.grant
+	grant := *c.grant
 	due := grant.KeepAliveAt(r.startedAt)
 	if due.IsZero() || time.Now().Before(due) {
 		// A grant that cannot be refreshed is looked at again when it ends.
 		c.recheckAt = binding.Earliest(c.recheckAt, cmp.Or(due, grant.Access.ExpiresAt))
 		return nil
+	}
+	if copied, err := r.copied(ctx, c); copied || err != nil {
+		return err
 	}
 	err := r.try(c, func() error {
 		_, err := r.grants.Fresh(ctx, grants.Want{Name: grant.Name, ID: grant.ID(), MaxAge: due.Sub(grant.Access.IssuedAt)}, r.server(c))
@@ -56,9 +63,33 @@ func (r *connectionReconciler) keepAlive(ctx context.Context, c *connection) err
 	return err
 }
 
+// copied reports whether a duplicate connection has the same tokens. Each would then send the one refresh token.
+func (r *connectionReconciler) copied(ctx context.Context, c *connection) (bool, error) {
+	others, err := r.catalog.connectionsOf(ctx, c.Spec.Actor)
+	for i := range others {
+		secret, err := r.catalog.secret(ctx, others[i].Name)
+		if err != nil {
+			return false, err
+		}
+		if secret == nil || secret.Name == c.Name {
+			continue
+		}
+		if other, invalid := grants.Parse(secret); invalid == nil && other.Twin(*c.grant) {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
 // try makes a call that writes the grant if it succeeds, unless the same call has failed lately.
 func (r *connectionReconciler) try(c *connection, call func() error) error {
-	of := binding.FingerprintOf(string(c.provider.Revision(c.found.GrantRevision)), c.provider.ResourceVersion, string(c.UID), strconv.FormatInt(c.Generation, 10))
+	revision := c.found.GrantRevision
+	if c.grant != nil {
+		revision = c.grant.Revision()
+	}
+	// Of the provider's status only its recovery counts: the message may change all through an outage.
+	ready := meta.IsStatusConditionTrue(c.provider.Status.Conditions, v1alpha1.ConditionReady)
+	of := c.provider.Key(string(c.provider.Revision(revision)), strconv.FormatBool(ready), string(c.UID), strconv.FormatInt(c.Generation, 10))
 	stored, _ := r.setbacks.Load(c.Name)
 	last, _ := stored.(setback)
 	if last.of != of {

@@ -60,6 +60,11 @@ func (r *revocationReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 		retryAfter, err = r.revoke(ctx, grant)
 	} else if invalid == nil && r.orphaned(ctx, grant.Owner()) {
 		err = r.grants.RetireOrphan(ctx, grant)
+	} else if owner := grants.StampOf(secret); invalid != nil && owner.Name != "" && r.orphaned(ctx, owner) {
+		var removed bool
+		if removed, err = r.grants.RemoveUnreadable(ctx, secret); removed {
+			r.reportUnrevoked(ctx, owner, "", invalid)
+		}
 	}
 	if overtaken(err) {
 		err = nil
@@ -93,15 +98,17 @@ func (r *revocationReconciler) revoke(ctx context.Context, grant grants.Grant) (
 	if err := r.grants.Remove(ctx, grant); err != nil {
 		return 0, err
 	}
-
-	log := ctrl.LoggerFrom(ctx).WithValues("actor", owner.Actor, "provider", owner.Provider, "account", grant.Account().Login)
 	if problem == nil {
-		log.Info("removed a grant")
-		return 0, nil
+		ctrl.LoggerFrom(ctx).Info("removed a grant", "actor", owner.Actor, "provider", owner.Provider, "account", grant.Account().Login)
+	} else {
+		r.reportUnrevoked(ctx, owner, grant.Account().Login, problem)
 	}
-	log.Error(problem, "gave up revoking a grant, and removed it")
+	return 0, nil
+}
+
+func (r *revocationReconciler) reportUnrevoked(ctx context.Context, owner grants.Owner, account string, problem error) {
+	ctrl.LoggerFrom(ctx).Error(problem, "gave up revoking a grant, and removed it", "actor", owner.Actor, "provider", owner.Provider, "account", account)
 	gone := &v1alpha1.ActorConnection{ObjectMeta: metav1.ObjectMeta{Namespace: r.catalog.namespace, Name: owner.Name, UID: owner.UID}}
 	r.recorder.Eventf(gone, nil, corev1.EventTypeWarning, v1alpha1.EventRevocationFailed, "Revoke", "%s", eventNote(fmt.Sprintf(
 		"a grant of %s was removed, but may still be valid: revoke it at %s (%v)", owner.Actor, owner.Provider, problem)))
-	return 0, nil
 }

@@ -22,6 +22,8 @@ const AccountInUse = binding.Reason(v1alpha1.ReasonAccountInUse)
 type Account struct {
 	// Issuer is the server that the grant is from.
 	Issuer string `json:"issuer,omitempty"`
+	// Resource is the provider's when the account was first asked for, and so the server that the tokens are for.
+	Resource string `json:"resource,omitempty"`
 	// Key is the same for all grants of the account, also after a rename. It is empty if the server does not tell.
 	Key binding.Fingerprint `json:"key,omitempty"`
 	// ID is GitHub's, and Subject an OAuth server's.
@@ -78,6 +80,9 @@ const (
 // Admitted reports whether the grant's account has been checked, and is no other actor's.
 func (g Grant) Admitted() bool { return g.record.Standing == sole }
 
+// WorthAskingAgain reports whether the provider did not tell the grant's account, but might for its present token.
+func (g Grant) WorthAskingAgain() bool { return g.record.AskAgain && !g.record.Revoked }
+
 // Disputed says why the grant's account may not be used for the connection, as far as is known, or is nil.
 func (g Grant) Disputed(connection *v1alpha1.ActorConnection) *binding.Failure {
 	if g.Account().CheckedAt.IsZero() {
@@ -105,7 +110,7 @@ func (s *Store) Accept(ctx context.Context, connection *v1alpha1.ActorConnection
 	}
 	return s.note(ctx, grant, func(r *record) {
 		account.Issuer = cmp.Or(r.Account.Issuer, account.Issuer)
-		r.Account, r.Standing, r.Refused = account, verdict, false
+		r.Account, r.Standing, r.Refused, r.AskAgain = account, verdict, false, false
 	})
 }
 

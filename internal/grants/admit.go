@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
 // admit makes the attempt's tokens the connection's grant, if they are of the right account, and else has them revoked.
@@ -15,11 +16,8 @@ func (s *Store) admit(ctx context.Context, server Server, connection *v1alpha1.A
 	}
 	candidate := *a.candidate
 	account, err := server.Account(ctx, candidate)
-	switch {
-	case err != nil && passing(err) && time.Since(a.AnsweredAt) < FinishTime:
-		return retryPause, nil
-	case err != nil:
-		return 0, s.reject(ctx, a, candidate, exchangeFailed(err))
+	if err != nil {
+		return s.postpone(ctx, a, err)
 	}
 	candidate.record.Account = account
 
@@ -40,6 +38,20 @@ func (s *Store) admit(ctx context.Context, server Server, connection *v1alpha1.A
 	}
 	candidate.record.Standing = sole
 	return 0, s.install(ctx, connection, candidate)
+}
+
+// postpone waits for a provider that could not tell the account, or gives the candidate up.
+func (s *Store) postpone(ctx context.Context, a Authorization, cause error) (time.Duration, error) {
+	switch waited, asked := time.Since(a.AnsweredAt), binding.FailureOf(cause).RetryAfter; {
+	case !passing(cause):
+	case asked > 0 && waited+asked < limitedTime:
+		a.NotBefore = time.Now().Add(max(asked, retryPause))
+		_, err := s.save(ctx, a)
+		return 0, err
+	case asked <= 0 && min(waited, time.Since(a.NotBefore)) < FinishTime:
+		return retryPause, nil
+	}
+	return 0, s.reject(ctx, a, *a.candidate, exchangeFailed(cause))
 }
 
 func (s *Store) reject(ctx context.Context, a Authorization, candidate Grant, outcome Outcome) error {

@@ -63,7 +63,7 @@ type Progress struct {
 	Browser    binding.Fingerprint `json:"browser,omitempty"`
 	AnsweredAt time.Time           `json:"answeredAt,omitzero"`
 	// NotBefore keeps the code from being sent while an earlier try may be under way. A server ends a code's tokens if it
-	// sees the code twice.
+	// sees the code twice. With a candidate, it is when the provider takes requests again.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	Outcome   Outcome   `json:"outcome,omitzero"`
 }

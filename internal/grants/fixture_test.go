@@ -41,15 +41,20 @@ type fixture struct {
 	answer   func() (*http.Response, error)
 	latency  time.Duration
 	issuer   string
+	clientID string
 	serial   int
 	requests []time.Time
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{t: t, issuer: "https://sso.example.test"}
+	f := &fixture{t: t, issuer: "https://sso.example.test", clientID: "manager"}
 	scheme := runtime.NewScheme()
 	require.NoError(t, errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
 	f.kube = fake.NewClientBuilder().WithScheme(scheme).WithInterceptorFuncs(interceptor.Funcs{
+		// The fake takes no != in a field selector.
+		List: func(ctx context.Context, inner client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
+			return inner.List(ctx, list, &client.ListOptions{LabelSelector: new(client.ListOptions).ApplyOptions(options).LabelSelector})
+		},
 		Update: func(ctx context.Context, inner client.WithWatch, object client.Object, options ...client.UpdateOption) error {
 			if f.down.Load() {
 				return errors.New("the API server is down")
@@ -107,8 +112,10 @@ func (f *fixture) sent() (times []time.Time) {
 
 func (f *fixture) Client(context.Context, ClientRef) (oauth.Client, error) {
 	token := oauth.Endpoint{URL: f.issuer + "/token", HTTP: &http.Client{Transport: f}}
-	return oauth.Client{Provider: "sso", Issuer: f.issuer, ID: "manager", Token: token}, nil
+	return oauth.Client{Provider: "sso", Issuer: f.issuer, ID: f.clientID, Token: token}, nil
 }
+
+func (*fixture) Check(context.Context, Grant) error { return nil }
 
 func (f *fixture) Entrance(ctx context.Context, _ Wish) (Entrance, error) {
 	client, err := f.Client(ctx, ClientRef{})

@@ -27,7 +27,8 @@ const (
 
 // record is what the manager knows about a grant, besides its tokens.
 type record struct {
-	// Of names the tokens that the record is about. If an admin writes others, the whole record is void.
+	// Of names the tokens that the record is about. If an admin writes others, all but the Owner and the
+	// Retirement is void: an edit must not free a grant from its person, or from its revocation.
 	Of binding.Fingerprint `json:"of"`
 	// ID names the grant through all its refreshes.
 	ID               binding.Fingerprint `json:"id"`
@@ -39,6 +40,12 @@ type record struct {
 	Owner            Owner               `json:"owner,omitzero"`
 	Retirement       retirement          `json:"retirement,omitzero"`
 	Claim            claim               `json:"claim,omitzero"`
+	// ClientID is the client that the tokens were issued to. An import has none until it has been refreshed.
+	ClientID string `json:"clientID,omitempty"`
+	// Edited says that an admin has written other tokens since the grant was stamped.
+	Edited bool `json:"edited,omitempty"`
+	// AskAgain says that the provider did not tell the account, and has issued other tokens since.
+	AskAgain bool `json:"askAgain,omitempty"`
 	// ForcedAt is when a 401 last caused a refresh.
 	ForcedAt time.Time `json:"forcedAt,omitzero"`
 	// Unanswered says that a refresh was sent, and its answer never stored.
@@ -97,11 +104,22 @@ func parse(secret *corev1.Secret) (Grant, error) {
 	}
 
 	tokens := grant.tokens()
-	if json.Unmarshal([]byte(secret.Annotations[recordAnnotation]), &grant.record) != nil || grant.record.Of != tokens {
-		grant.record = record{Of: tokens, ID: tokens, IssuedAt: secret.CreationTimestamp.UTC()}
+	if grant.record = recordIn(secret); grant.record.Of != tokens {
+		grant.record = record{
+			Of: tokens, ID: tokens, IssuedAt: secret.CreationTimestamp.UTC(),
+			Owner: grant.record.Owner, Retirement: grant.record.Retirement, Edited: grant.record.Owner != Owner{},
+		}
 	}
 	grant.Access.IssuedAt = grant.record.IssuedAt
 	return grant, nil
+}
+
+// recordIn is zero if the Secret has none that can be read.
+func recordIn(secret *corev1.Secret) (stored record) {
+	if json.Unmarshal([]byte(secret.Annotations[recordAnnotation]), &stored) != nil {
+		return record{}
+	}
+	return stored
 }
 
 // writeTo puts the grant into a Secret. Values that have not changed stay as they were typed.
@@ -135,6 +153,7 @@ func (g Grant) renewed(tokens oauth.Tokens) Grant {
 	}
 	g.record.IssuedAt, g.record.RefreshExpiresAt = tokens.Access.IssuedAt, tokens.RefreshExpiresAt
 	g.record.Claim, g.record.Unanswered, g.record.Revoked = claim{}, false, false
+	g.record.AskAgain = g.Account().Key == "" && !g.Account().CheckedAt.IsZero()
 	return g
 }
 
@@ -152,9 +171,6 @@ func (g Grant) Revision() binding.Fingerprint {
 
 // Refreshable reports whether the grant has a refresh token.
 func (g Grant) Refreshable() bool { return !g.refresh.IsZero() }
-
-// Client names the client that obtained the grant.
-func (g Grant) Client() ClientRef { return g.record.Client }
 
 // RefreshToken is for revoking it. Only Store.Fresh may spend it.
 func (g Grant) RefreshToken() binding.Token { return g.refresh }

@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
@@ -22,7 +20,9 @@ const (
 	lastPollMargin = 15 * time.Second
 	// FinishTime is how long after the person's answer a provider that is down is tried.
 	FinishTime = 2 * time.Minute
-	retryPause = 2 * time.Second
+	// limitedTime is how long tokens wait for a provider that limits requests. GitHub counts by the hour.
+	limitedTime = time.Hour + FinishTime
+	retryPause  = 2 * time.Second
 )
 
 // Begin opens a link for the connection's present attempt. An error of the provider's is a *binding.Failure.
@@ -35,12 +35,10 @@ func (s *Store) Begin(ctx context.Context, server Server, connection *v1alpha1.A
 	if err != nil {
 		return binding.FailureOf(err)
 	}
+	// The Secret has no owner reference, by which its tokens would be deleted before they are revoked.
 	a := Authorization{secret: s.newSecret(name, AuthorizationSecretType), Progress: Progress{
 		Owner: ownerOf(connection), ExpectedAccount: connection.Spec.ExpectedAccount, StartedAt: time.Now(),
 		Issuer: entrance.Client.Issuer, SendsIssuer: entrance.SendsIssuer, ClientID: entrance.Client.ID, Client: entrance.Ref,
-	}}
-	a.secret.OwnerReferences = []metav1.OwnerReference{{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: "ActorConnection", Name: connection.Name, UID: connection.UID,
 	}}
 	if entrance.DeviceURL != "" {
 		err = s.openDevice(ctx, &a, entrance)
@@ -84,12 +82,12 @@ func (a *Authorization) openLink(entrance Entrance) error {
 func (s *Store) Advance(ctx context.Context, server Server, connection *v1alpha1.ActorConnection, a Authorization) (time.Duration, error) {
 	now := time.Now()
 	switch {
+	case now.Before(a.NotBefore):
+		return a.NotBefore.Sub(now), nil
 	case a.candidate != nil:
 		return s.admit(ctx, server, connection, a)
 	case a.device():
 		return s.poll(ctx, server, a)
-	case now.Before(a.NotBefore):
-		return a.NotBefore.Sub(now), nil
 	case a.Answered():
 		return s.exchange(ctx, server, a)
 	case a.Open(now):
@@ -194,7 +192,7 @@ func (s *Store) redeem(ctx context.Context, server Server, a Authorization, ask 
 		return answer, nil
 	}
 
-	candidate := Grant{record: record{Owner: a.Owner, Client: a.Client, Account: OAuthAccount(a.Issuer, tokens.Identity)}}.renewed(tokens)
+	candidate := Grant{record: record{Owner: a.Owner, Client: a.Client, ClientID: client.ID, Account: OAuthAccount(a.Issuer, tokens.Identity)}}.renewed(tokens)
 	candidate.record.ID = candidate.tokens()
 	err = persist(s.abandoned, func() error {
 		latest, err := s.latest(s.abandoned, a)
@@ -204,7 +202,7 @@ func (s *Store) redeem(ctx context.Context, server Server, a Authorization, ask 
 		if latest.Ended() {
 			return ErrReplaced
 		}
-		latest.candidate, latest.code, latest.AnsweredAt = &candidate, binding.Token{}, time.Now()
+		latest.candidate, latest.code, latest.AnsweredAt, latest.NotBefore = &candidate, binding.Token{}, time.Now(), time.Time{}
 		_, err = s.save(s.abandoned, latest)
 		return err
 	})

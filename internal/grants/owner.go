@@ -45,7 +45,10 @@ func (o Owner) samePerson(other Owner) bool {
 	return o.Actor == other.Actor && o.Provider == other.Provider
 }
 
-// Owner is zero in a grant that an admin has just written.
+// StampOf returns the Owner of a grant's Secret, also of one that cannot be parsed.
+func StampOf(secret *corev1.Secret) Owner { return recordIn(secret).Owner }
+
+// Owner is zero in a grant that an admin has just created.
 func (g Grant) Owner() Owner { return g.record.Owner }
 
 func (g Grant) restored() bool { return g.Owner().Secret != "" && g.Owner().Secret != g.uid }
@@ -58,11 +61,11 @@ func (g Grant) BelongsTo(connection *v1alpha1.ActorConnection) bool {
 
 // Stamped reports whether the grant is tied to the connection, so that deleting the one revokes the other.
 func (g Grant) Stamped(connection *v1alpha1.ActorConnection) bool {
-	return !g.Retired() && g.Owner().UID == connection.UID && g.Owner().Secret == g.uid
+	return !g.Retired() && !g.record.Edited && g.Owner().UID == connection.UID && g.Owner().Secret == g.uid
 }
 
-// Adopt stamps a grant that is new, restored from a backup, or left from an earlier install. For any other the error is
-// ErrRetiring, or a *binding.Failure.
+// Adopt stamps a grant that is new, edited, restored from a backup, or left from an earlier install. For any other the
+// error is ErrRetiring, or a *binding.Failure.
 func (s *Store) Adopt(ctx context.Context, connection *v1alpha1.ActorConnection, grant Grant) error {
 	owner, err := s.stamp(ctx, connection)
 	if err != nil {
@@ -77,11 +80,11 @@ func (s *Store) Adopt(ctx context.Context, connection *v1alpha1.ActorConnection,
 		return binding.Failf(binding.GrantInvalid, "the Secret %s holds the grant of %s at %s: delete it, or give this connection another name",
 			grant.Name, before.Actor, before.Provider)
 	}
-	if owner.Secret = grant.uid; before.UID == owner.UID {
+	if owner.Secret = grant.uid; before.UID == owner.UID && !grant.record.Edited {
 		owner.Attempt = before.Attempt
 	}
 	_, err = s.note(ctx, grant, func(r *record) {
-		if r.Owner = owner; before.UID != "" && before.UID != owner.UID {
+		if r.Owner, r.Edited = owner, false; before.UID != "" && before.UID != owner.UID {
 			r.Standing = "" // Another actor may have connected the account meanwhile.
 		}
 	})

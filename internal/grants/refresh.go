@@ -60,11 +60,14 @@ func (s *Store) Fresh(ctx context.Context, want Want, server Server) (Grant, err
 		if ended := grant.Ended(now); ended != nil {
 			return Grant{}, ended
 		}
+		if err := server.Check(ctx, grant); err != nil {
+			return Grant{}, err
+		}
 		if !s.claimed(grant, now) {
 			if !grant.due(want, now) {
 				return grant, nil
 			}
-			client, err := clientFor(ctx, server, grant.Client(), grant.Account().Issuer)
+			client, err := grant.Client(ctx, server)
 			if err != nil {
 				return Grant{}, err
 			}
@@ -145,7 +148,7 @@ func (s *Store) refresh(grant Grant, secret *corev1.Secret, want Want, client oa
 		case g.Revision() != grant.Revision() && g.record.Claim.ID != taken.ID:
 			return g // A newer answer is stored, or else this one.
 		case refreshErr == nil:
-			g.record.Account.Issuer = cmp.Or(g.record.Account.Issuer, client.Issuer)
+			g.record.Account.Issuer, g.record.ClientID = cmp.Or(g.record.Account.Issuer, client.Issuer), client.ID
 			if forced {
 				g.record.ForcedAt = now.UTC().Truncate(time.Second)
 			}

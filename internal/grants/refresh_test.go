@@ -202,3 +202,19 @@ func TestARefreshTokenGoesOnlyToItsIssuer(t *testing.T) {
 		assert.Len(t, f.sent(), 1)
 	})
 }
+
+func TestARefreshTokenGoesOnlyWithItsClient(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		want := f.importDue()
+		want.MaxAge = 0
+		refreshAs := func(clientID string) error {
+			f.clientID = clientID
+			_, err := f.store.Fresh(t.Context(), want, f)
+			return err
+		}
+		require.NoError(t, refreshAs("manager"))
+		require.ErrorContains(t, refreshAs("other"), "set clientID back")
+		assert.Len(t, f.sent(), 1)
+		require.NoError(t, refreshAs("manager"))
+	})
+}

@@ -3,11 +3,9 @@ package grants
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -25,21 +23,6 @@ type retirement struct {
 	// Disconnected says that the person was disconnected, where otherwise only these tokens are unwanted.
 	Disconnected bool `json:"disconnected,omitempty"`
 }
-
-// Extent is how much a revocation may end.
-type Extent int
-
-// The extents, from the widest.
-const (
-	// WholeAccount is all that the account has given the client.
-	WholeAccount Extent = iota
-	// ThisGrant is for an account that has no other grant here, but is not being disconnected.
-	ThisGrant
-	// TheseTokens is for an account that has another grant, which must go on working.
-	TheseTokens
-	// nothing is for tokens that another Secret holds too.
-	nothing
-)
 
 // Retired reports whether the grant is on its way out.
 func (g Grant) Retired() bool { return !g.record.Retirement.Since.IsZero() }
@@ -62,6 +45,15 @@ func (s *Store) RetireOrphan(ctx context.Context, grant Grant) error {
 	return err
 }
 
+// RemoveUnreadable deletes a Secret that cannot be parsed, and so not be revoked, if its connection was deleted.
+func (s *Store) RemoveUnreadable(ctx context.Context, secret *corev1.Secret) (removed bool, err error) {
+	if disowned, err := s.disowned(ctx, Grant{record: recordIn(secret), uid: secret.UID}); !disowned {
+		return false, err
+	}
+	err = s.remove(ctx, secret.DeepCopy())
+	return err == nil, err
+}
+
 // discard retires tokens that have no Secret of their own, so that their revocation too outlives this process.
 func (s *Store) discard(ctx context.Context, grant Grant) error {
 	grant.record.Retirement, grant.record.Standing, grant.record.Claim = retirement{Since: time.Now()}, "", claim{}
@@ -69,13 +61,28 @@ func (s *Store) discard(ctx context.Context, grant Grant) error {
 	return client.IgnoreAlreadyExists(err)
 }
 
-// Revoke ends a retired grant at its provider, as far as that harms no other grant. It tries once.
+// Revoke ends a retired grant at its provider, as far as that harms no other grant. It tries once. Sparing the tokens of
+// a person who stays connected is no error.
 func (s *Store) Revoke(ctx context.Context, server Server, grant Grant) error {
 	ctx, cancel := context.WithTimeout(ctx, oauth.RequestTimeout)
 	defer cancel()
-	grant, err := s.Read(ctx, grant.Name, grant.ID())
-	if err != nil || grant.Ended(time.Now()) != nil {
+	err := s.revoke(ctx, server, grant)
+	switch {
+	case !errors.Is(err, ErrSpared):
 		return err
+	case grant.record.Retirement.Disconnected:
+		return binding.Failf(AccountInUse, "%v", err)
+	}
+	return nil
+}
+
+func (s *Store) revoke(ctx context.Context, server Server, grant Grant) error {
+	grant, err := s.Read(ctx, grant.Name, grant.ID())
+	if err != nil {
+		return err
+	}
+	if grant.Ended(time.Now()) != nil {
+		return grant.outOfReach()
 	}
 	if s.claimed(grant, time.Now()) {
 		return errors.New("a refresh of the grant is still under way")
@@ -86,20 +93,31 @@ func (s *Store) Revoke(ctx context.Context, server Server, grant Grant) error {
 	}
 	defer leave()
 	extent, err := s.extent(ctx, grant)
-	if err != nil || extent == nothing {
+	if err != nil {
 		return err
 	}
 	if err = server.Revoke(ctx, grant, extent); !errors.Is(err, ErrNeedsLiveToken) {
 		return err
 	}
-	grant, err = s.Fresh(ctx, Want{Name: grant.Name, ID: grant.ID(), MaxAge: 0, retired: true}, server)
+	fresh, err := s.Fresh(ctx, Want{Name: grant.Name, ID: grant.ID(), MaxAge: 0, retired: true}, server)
 	if err == nil {
-		return server.Revoke(ctx, grant, extent)
+		return server.Revoke(ctx, fresh, extent)
 	}
-	if binding.FailureOf(err).Reason == binding.GrantRevoked {
+	if binding.FailureOf(err).Reason != binding.GrantRevoked {
+		return err
+	}
+	if grant, err = s.Read(ctx, grant.Name, grant.ID()); err != nil {
+		return err
+	}
+	return grant.outOfReach()
+}
+
+// outOfReach says why a grant that has ended here may live on at its provider, or is nil.
+func (g Grant) outOfReach() error {
+	if !g.AnswerLost() {
 		return nil
 	}
-	return err
+	return binding.Failf(binding.GrantRevoked, "its latest tokens were in an answer that was lost")
 }
 
 // Remove deletes a retired grant's Secret.
@@ -112,66 +130,4 @@ func (s *Store) Remove(ctx context.Context, grant Grant) error {
 		return ErrReplaced
 	}
 	return s.remove(ctx, secret)
-}
-
-// extent looks at every other grant, and at those that are about to be admitted.
-func (s *Store) extent(ctx context.Context, grant Grant) (Extent, error) {
-	var secrets corev1.SecretList
-	// One list sees a grant that is being admitted in one of its two places.
-	notHelm := client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")}
-	if err := s.live.List(ctx, &secrets, client.InNamespace(s.namespace), notHelm); err != nil {
-		return nothing, fmt.Errorf("looking for the account's other grants: %w", err)
-	}
-	extent, unidentified := ThisGrant, ""
-	if grant.record.Retirement.Disconnected {
-		extent = WholeAccount
-	}
-	now, key := time.Now(), grant.Account().Key
-	for i := range secrets.Items {
-		secret := &secrets.Items[i]
-		if secret.Type != v1alpha1.GrantSecretType && secret.Type != AuthorizationSecretType {
-			continue
-		}
-		other, err := parse(secret)
-		if err != nil || other.Retired() || other.Unusable(now) != nil {
-			continue
-		}
-		owner, err := s.ownerOf(ctx, other)
-		if err != nil {
-			return nothing, err
-		}
-		switch otherKey := other.Account().Key; {
-		case secret.Type == AuthorizationSecretType && (grant.twin(other) || grant.record.Retirement.Disconnected && owner.UID == grant.Owner().UID):
-			// Those tokens are on their way out too.
-		case grant.twin(other):
-			return nothing, nil
-		case key != "" && key == otherKey, (key == "" || otherKey == "") && owner.samePerson(grant.Owner()):
-			extent = TheseTokens
-		case key != "" && otherKey == "" && other.Account().CheckedAt.IsZero() && owner.Provider == grant.Owner().Provider:
-			unidentified = other.Name
-		}
-	}
-	switch {
-	case unidentified == "" || extent == TheseTokens:
-		return extent, nil
-	case now.Sub(grant.record.Retirement.Since) < RevocationTime/2:
-		return nothing, fmt.Errorf("the grant %s may be of the same account", unidentified)
-	}
-	return TheseTokens, nil
-}
-
-func (g Grant) twin(other Grant) bool {
-	return g.ID() == other.ID() || g.Refreshable() && g.refresh == other.refresh || !g.Access.Token.IsZero() && g.Access.Token == other.Access.Token
-}
-
-// ownerOf also knows the owner of an import that has no stamp yet. It is zero if there is none.
-func (s *Store) ownerOf(ctx context.Context, grant Grant) (Owner, error) {
-	if grant.Owner() != (Owner{}) {
-		return grant.Owner(), nil
-	}
-	connection, err := s.connection(ctx, grant.Name)
-	if connection == nil {
-		return Owner{}, err
-	}
-	return ownerOf(connection), nil
 }

@@ -12,6 +12,8 @@ import (
 type Server interface {
 	// Client returns the client to spend a code or a refresh token with.
 	Client(ctx context.Context, ref ClientRef) (oauth.Client, error)
+	// Check says why the grant may not be used with the provider as that now stands, or is nil.
+	Check(ctx context.Context, grant Grant) error
 	// Entrance says where a person authorizes.
 	Entrance(ctx context.Context, wish Wish) (Entrance, error)
 	// Account asks whose a grant is. The Account has no Key if the server does not tell.
@@ -22,6 +24,9 @@ type Server interface {
 
 // ErrNeedsLiveToken is a Server's answer to a revocation that it takes only with an access token that works.
 var ErrNeedsLiveToken = errors.New("the provider does not know the access token")
+
+// ErrSpared is a Server's answer to a revocation that it left undone, since it could end another grant.
+var ErrSpared = errors.New("revoking it could end the grant of another connection")
 
 // ClientRef names a client that the manager arranged by itself. The zero value stands for the provider's present client.
 type ClientRef struct {
@@ -58,7 +63,18 @@ func CheckIssuer(provider, issued, present string) error {
 		return nil
 	}
 	return binding.Failf(binding.ProviderMisconfigured,
-		"the provider %s now leads to %s, which is not sent what %s issued: point the provider back, or connect again", provider, present, issued)
+		"the provider %s now leads to %s, which is not sent what %s issued: point the provider back, or renew the connection", provider, present, issued)
+}
+
+// Client returns the client that obtained the grant. To any other, a server would call the grant dead.
+func (g Grant) Client(ctx context.Context, server Server) (oauth.Client, error) {
+	client, err := clientFor(ctx, server, g.record.Client, g.Account().Issuer)
+	if issued := g.record.ClientID; err == nil && issued != "" && issued != client.ID {
+		err = binding.Failf(binding.ProviderMisconfigured,
+			"the provider %s now has the client %s, but the grant %s was issued to %s: set clientID back, or renew the connection",
+			client.Provider, client.ID, g.Name, issued)
+	}
+	return client, err
 }
 
 func clientFor(ctx context.Context, server Server, ref ClientRef, issuer string) (oauth.Client, error) {

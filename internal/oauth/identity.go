@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -59,10 +60,31 @@ func (c Client) identityIn(idToken string) Identity {
 	return claims.identity()
 }
 
-// UserInfo asks whose an access token is. A token for an MCP server often may not ask, and then the Identity is zero.
+// ErrTokenRefused says that userinfo answered 401: the token is stale, or is only for an MCP server.
+var ErrTokenRefused = errors.New("the server does not take the token")
+
+// UserInfo asks whose an access token is. The Identity is zero if the server does not tell.
 func UserInfo(ctx context.Context, endpoint Endpoint, token binding.Token) (Identity, error) {
-	var claims identityClaims
-	found, err := getJSON(ctx, endpoint.HTTP.Do, endpoint.URL, http.Header{"Authorization": {"Bearer " + token.Reveal()}}, &claims)
+	var (
+		claims  identityClaims
+		refused error
+	)
+	do := func(request *http.Request) (*http.Response, error) {
+		response, err := endpoint.HTTP.Do(request)
+		if err != nil {
+			return nil, err
+		}
+		if limited := RateLimited(request.URL.Host, response); limited != nil {
+			refused = limited
+		} else if response.StatusCode == http.StatusUnauthorized {
+			refused = ErrTokenRefused
+		}
+		return response, nil
+	}
+	found, err := getJSON(ctx, do, endpoint.URL, http.Header{"Authorization": {"Bearer " + token.Reveal()}}, &claims)
+	if refused != nil {
+		return Identity{}, refused
+	}
 	if err != nil && !Lasting(err) {
 		return Identity{}, fmt.Errorf("asking whose the token is: %s", Quote(err.Error(), token))
 	}

@@ -44,8 +44,7 @@ func (s server) Entrance(context.Context, grants.Wish) (grants.Entrance, error) 
 	return grants.Entrance{Client: s.oauth, AuthorizationURL: s.oauth.Issuer + "/login/oauth/authorize", PublicURL: s.publicURL, Prompt: "select_account"}, nil
 }
 
-// check returns an error unless the grant's tokens may be sent to the provider.
-func (s server) check(grant grants.Grant) error {
+func (s server) Check(_ context.Context, grant grants.Grant) error {
 	if s.broken != nil {
 		return s.broken
 	}
@@ -53,7 +52,7 @@ func (s server) check(grant grants.Grant) error {
 }
 
 func (s server) Account(ctx context.Context, grant grants.Grant) (grants.Account, error) {
-	if err := s.check(grant); err != nil {
+	if err := s.Check(ctx, grant); err != nil {
 		return grants.Account{}, err
 	}
 	return s.account(ctx, grant.Access.Token, "")
@@ -61,7 +60,7 @@ func (s server) Account(ctx context.Context, grant grants.Grant) (grants.Account
 
 // Revoke ends the person's whole authorization of the App where it may, since nothing less ends their narrowed tokens.
 func (s server) Revoke(ctx context.Context, grant grants.Grant, extent grants.Extent) error {
-	if err := s.check(grant); err != nil {
+	if err := s.Check(ctx, grant); err != nil {
 		return err
 	}
 	token, what := grant.Access.Token, "/token"

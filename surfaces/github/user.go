@@ -70,9 +70,6 @@ func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, con
 	want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
 	for {
 		grant, err := s.grants.Fresh(ctx, want, s.Server(provider))
-		if err == nil {
-			err = grants.CheckIssuer(provider.Name, grant.Account().Issuer, app.oauth.Issuer)
-		}
 		if err != nil {
 			return err
 		}

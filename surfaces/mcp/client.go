@@ -3,7 +3,6 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
@@ -25,7 +24,7 @@ func (s server) Client(ctx context.Context, ref grants.ClientRef) (client oauth.
 	}
 	client = oauth.Client{Provider: s.provider.Name, Issuer: metadata.Issuer, Token: metadata.Token, ID: cmp.Or(ref.ID, s.spec.ClientID)}
 	if s.spec.ResourceIndicator != v1alpha1.ResourceIndicatorOmit {
-		client.Resource = cmp.Or(metadata.Resource, strings.TrimRight(string(s.spec.Resource), "/"))
+		client.Resource = cmp.Or(metadata.Resource, s.resource())
 	}
 	switch {
 	case ref.Registration != "":

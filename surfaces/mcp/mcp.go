@@ -54,7 +54,7 @@ func (s *Surface) Stored(provider surfaces.Provider, connection surfaces.Connect
 			want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
 			grant, err := s.grants.Fresh(ctx, want, s.Server(provider))
 			if err == nil {
-				err = s.admit(ctx, provider, connection, grant)
+				grant, err = s.admit(ctx, provider, connection, grant)
 			}
 			if err != nil {
 				return binding.Credential{}, err
@@ -74,23 +74,42 @@ func (s *Surface) Identify(ctx context.Context, provider surfaces.Provider, conn
 	if err != nil {
 		return err
 	}
-	return s.admit(ctx, provider, connection, grant)
+	_, err = s.admit(ctx, provider, connection, grant)
+	return err
 }
 
-// admit says why the grant may not be used for the connection, and first finds out whose it is if that is not known.
-func (s *Surface) admit(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection, grant grants.Grant) (err error) {
-	if account := grant.Account(); !grant.Admitted() {
+// admit returns the grant if it may be used for the connection, and first finds out whose it is if that is not known.
+func (s *Surface) admit(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection, grant grants.Grant) (_ grants.Grant, err error) {
+	if account, server := grant.Account(), s.serverOf(provider); !grant.Admitted() || grant.WorthAskingAgain() {
 		if account.CheckedAt.IsZero() {
-			account, err = s.Server(provider).Account(ctx, grant)
+			account, err = s.firstAccount(ctx, server, grant)
+		} else if grant.WorthAskingAgain() {
+			// A grant that has worked without an account goes on working if the question fails.
+			if told, err := server.Account(ctx, grant); err == nil {
+				account = told
+			}
 		}
 		if err == nil {
 			grant, err = s.grants.Accept(ctx, connection.ActorConnection, grant, account)
 		}
 	}
 	if objection := grant.Disputed(connection.ActorConnection); err == nil && objection != nil {
-		return objection
+		return grants.Grant{}, objection
 	}
-	return err
+	return grant, err
+}
+
+// firstAccount asks whose an import is. Its access token may be stale though its expiry does not say so.
+func (s *Surface) firstAccount(ctx context.Context, server server, grant grants.Grant) (grants.Account, error) {
+	account, refused, err := server.account(ctx, grant)
+	if !refused || !grant.Refreshable() {
+		return account, err
+	}
+	grant, err = s.grants.Fresh(ctx, grants.Want{Name: grant.Name, ID: grant.ID(), MaxAge: grants.AnyAge, Rejected: grant.Access.Token}, server)
+	if err != nil {
+		return grants.Account{}, err
+	}
+	return server.Account(ctx, grant)
 }
 
 // Asserted implements surfaces.MCP.
@@ -129,7 +148,7 @@ func userCredential(token binding.AccessToken) binding.Credential {
 // Check implements surfaces.Service.
 func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (found surfaces.Findings, err error) {
 	server := s.serverOf(provider)
-	found.Issuer = server.pinnedIssuer()
+	found.Issuer = provider.PinnedIssuer()
 	if !provider.NeedsConnection() {
 		keys, err := keysOf(provider)
 		if err != nil {

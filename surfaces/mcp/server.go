@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
@@ -39,14 +37,7 @@ func (s *Surface) serverOf(provider surfaces.Provider) server {
 // needsDiscovery is false if the admin has written all that a token request needs.
 func (s server) needsDiscovery() bool { return s.spec.TokenURL == "" || s.spec.ClientID == "" }
 
-// pinnedIssuer is the one that this generation of the provider was found to lead to, or is empty.
-func (s server) pinnedIssuer() string {
-	ready := meta.FindStatusCondition(s.provider.Status.Conditions, v1alpha1.ConditionReady)
-	if ready == nil || ready.ObservedGeneration != s.provider.Generation {
-		return ""
-	}
-	return s.provider.Status.Issuer
-}
+func (s server) resource() string { return strings.TrimRight(string(s.spec.Resource), "/") }
 
 func (s server) discover(ctx context.Context, find func(context.Context, oauth.Target) (oauth.Metadata, error)) (oauth.Metadata, error) {
 	metadata, err := find(ctx, oauth.Target{Issuer: string(s.spec.Issuer), Resource: string(s.spec.Resource)})
@@ -58,7 +49,7 @@ func (s server) discover(ctx context.Context, find func(context.Context, oauth.T
 		}
 		return oauth.Metadata{}, noMetadata{failure}
 	}
-	if pinned := s.pinnedIssuer(); pinned != "" && !oauth.SameAddress(pinned, metadata.Issuer) {
+	if pinned := s.provider.PinnedIssuer(); pinned != "" && !oauth.SameAddress(pinned, metadata.Issuer) {
 		return oauth.Metadata{}, s.provider.Misconfigured(
 			"led to the OAuth server %s, but its resource now names %s: set issuer to the one that you trust", pinned, metadata.Issuer)
 	}
@@ -120,40 +111,73 @@ func (s server) scopes(wish grants.Wish, metadata oauth.Metadata) []string {
 	return slices.Compact(scopes)
 }
 
-// Account adds what userinfo tells to what an ID token has told.
-func (s server) Account(ctx context.Context, grant grants.Grant) (grants.Account, error) {
-	account := grant.Account()
+// anyMetadata is for an imported token, which needs no OAuth server, and for written endpoints, which need no metadata.
+func (s server) anyMetadata(ctx context.Context) (oauth.Metadata, error) {
 	metadata, err := s.metadata(ctx)
-	// An imported token needs no OAuth server, and one with written endpoints needs no metadata.
-	if _, none := errors.AsType[noMetadata](err); err != nil && !none && s.needsDiscovery() {
-		return grants.Account{}, err
+	if _, none := errors.AsType[noMetadata](err); none || !s.needsDiscovery() {
+		return metadata, nil
 	}
-	if err := grants.CheckIssuer(s.provider.Name, account.Issuer, metadata.Issuer); err != nil {
-		return grants.Account{}, err
-	}
-	if account.Login == account.Subject && metadata.UserInfo.URL != "" {
-		identity, err := oauth.UserInfo(ctx, metadata.UserInfo, grant.Access.Token)
+	return metadata, err
+}
+
+// Check discovers only if it must, so that a stored token works while the OAuth server is down.
+func (s server) Check(ctx context.Context, grant grants.Grant) error {
+	account := grant.Account()
+	issuer := cmp.Or(string(s.spec.Issuer), s.provider.PinnedIssuer())
+	if issuer == "" && account.Issuer != "" {
+		metadata, err := s.anyMetadata(ctx)
 		if err != nil {
-			return grants.Account{}, err
+			return err
 		}
-		if account.Subject == "" || account.Subject == identity.Subject {
+		issuer = metadata.Issuer
+	}
+	// A first resource only narrows where the tokens go, if it is known to be the same issuer's.
+	bound := account.Resource != "" || account.Issuer != "" && issuer == ""
+	if bound && !account.CheckedAt.IsZero() && account.Resource != s.resource() {
+		return s.provider.Misconfigured("now has the resource %q, but the grant %s is for %q: set it back, or renew the connection",
+			s.resource(), grant.Name, account.Resource)
+	}
+	return grants.CheckIssuer(s.provider.Name, account.Issuer, issuer)
+}
+
+func (s server) Account(ctx context.Context, grant grants.Grant) (grants.Account, error) {
+	account, _, err := s.account(ctx, grant)
+	return account, err
+}
+
+// account adds what userinfo tells to what an ID token has told. refused says that userinfo turned the token away.
+func (s server) account(ctx context.Context, grant grants.Grant) (account grants.Account, refused bool, err error) {
+	known := grant.Account()
+	metadata, err := s.anyMetadata(ctx)
+	if err := cmp.Or(err, grants.CheckIssuer(s.provider.Name, known.Issuer, metadata.Issuer)); err != nil {
+		return grants.Account{}, false, err
+	}
+	if account = known; known.Login == known.Subject && metadata.UserInfo.URL != "" {
+		identity, err := oauth.UserInfo(ctx, metadata.UserInfo, grant.Access.Token)
+		if refused = errors.Is(err, oauth.ErrTokenRefused); err != nil && !refused {
+			return grants.Account{}, false, err
+		}
+		if known.Subject == "" || known.Subject == identity.Subject {
 			account = grants.OAuthAccount(metadata.Issuer, identity)
 		}
 	}
+	if account.Resource = known.Resource; known.CheckedAt.IsZero() {
+		account.Resource = s.resource()
+	}
 	account.Issuer, account.CheckedAt = cmp.Or(account.Issuer, metadata.Issuer), time.Now().UTC().Truncate(time.Second)
-	return account, nil
+	return account, refused, nil
 }
 
 func (s server) Revoke(ctx context.Context, grant grants.Grant, extent grants.Extent) error {
 	// RFC 7009 lets a server end all that the person has given the client, and so their other grant too.
 	if extent == grants.TheseTokens {
-		return nil
+		return grants.ErrSpared
 	}
 	metadata, err := s.metadata(ctx)
 	if metadata.Revocation.URL == "" {
 		return cmp.Or[error](err, s.provider.Misconfigured("has no revocation endpoint: set revocationURL if it has one"))
 	}
-	client, err := s.Client(ctx, grant.Client())
+	client, err := grant.Client(ctx, s)
 	if err := cmp.Or(err, grants.CheckIssuer(s.provider.Name, grant.Account().Issuer, metadata.Issuer)); err != nil {
 		return err
 	}
