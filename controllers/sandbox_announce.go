@@ -76,6 +76,9 @@ func notices(before, after v1alpha1.SandboxIdentityStatus) []notice {
 		switch {
 		case condition.Type == v1alpha1.ConditionReady:
 			n.action, n.message = "Bind", "Not ready: "+condition.Message
+			if condition.Reason == v1alpha1.ReasonPodTerminating || condition.Reason == v1alpha1.ReasonPodFinished {
+				n.kind = corev1.EventTypeNormal
+			}
 		case condition.Type == v1alpha1.ConditionAgentRefreshed:
 			n.action, n.message = "RefreshAgent", "The agent is not told of the actor: "+condition.Message
 		case condition.Reason == string(binding.NoActor):

@@ -72,7 +72,7 @@ func (r *sandboxReconciler) setup(mgr ctrl.Manager) error {
 		Watches(&v1alpha1.ActorConnection{}, r.catalog.viaActor(ofActor), specChanged).
 		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor)).
 		WatchesRawSource(r.Waker).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		WithOptions(promptly()).
 		Complete(r)
 }
 
@@ -85,12 +85,20 @@ type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 func (r *sandboxReconciler) created(_ context.Context, e event.CreateEvent, _ requestQueue) {
 	if identity := e.Object.(*v1alpha1.SandboxIdentity); identity.Status.ObservedGeneration != identity.Generation {
-		r.Waker.hurry(client.ObjectKeyFromObject(identity))
+		r.Waker.hurry(identity)
 	}
 }
 
 func (r *sandboxReconciler) updated(_ context.Context, e event.UpdateEvent, _ requestQueue) {
 	if e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() {
-		r.Waker.hurry(client.ObjectKeyFromObject(e.ObjectNew))
+		r.Waker.hurry(e.ObjectNew)
+	}
+}
+
+// promptly keeps the pause after an error short. It stands in for the timer of the next rotation, and a pod waits for it.
+func promptly() controller.Options {
+	return controller.Options{
+		MaxConcurrentReconciles: workers,
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](5*time.Millisecond, 2*time.Second),
 	}
 }

@@ -61,7 +61,7 @@ func (r *sandboxReconciler) gather(ctx context.Context, key client.ObjectKey, no
 	s := &sandbox{key: key, withheld: stranger.Withheld}
 	if identity == nil {
 		r.progress.Delete(key)
-		r.Waker.calm(key)
+		r.Waker.forget(key)
 		return s, nil
 	}
 	stored, _ := r.progress.LoadOrStore(key, &progress{})

@@ -54,7 +54,12 @@ func plan(s *sandbox, offered offers, now time.Time) (wanted binding.Binding, re
 func (o offer) credential(s *sandbox, now time.Time) (binding.Credential, time.Time) {
 	actor, failure := s.identity.Spec.Actor, o.Failure
 	if !o.PendingSince.IsZero() {
-		deadline := binding.Earliest(o.PendingSince, s.progress.switchingSince).Add(s.bindTimeout() - settlingMargin)
+		since := o.PendingSince
+		if s.identity.Status.ObservedGeneration != s.identity.Generation {
+			// A dispatcher is waiting, and one mint may follow another.
+			since = binding.Earliest(since, s.progress.switchingSince)
+		}
+		deadline := since.Add(s.bindTimeout() - settlingMargin)
 		if now.Before(deadline) {
 			return binding.Credential{State: binding.Pending, Key: o.key}, deadline
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
@@ -127,4 +128,45 @@ func TestReadyIntroducesTheSpeakerInOneSentence(t *testing.T) {
 		wanted, _ := plan(switchingTo(`b"ob`), offered, noon)
 		assert.Equal(t, want, introduction(wanted))
 	}
+}
+
+func TestASidecarThatLinksLateGetsTheWholeTimeToAnswerOnce(t *testing.T) {
+	s, late := switchingTo("bob"), noon.Add(time.Hour)
+	s.progress.inherited = true
+	s.progress.note(binding.Unlinked, noon)
+	for _, test := range []struct {
+		after  time.Duration
+		reason string
+	}{{0, ""}, {4 * time.Second, ""}, {5 * time.Second, v1alpha1.ReasonSidecarUnresponsive}} {
+		s.progress.note(binding.Unlinked, late.Add(test.after))
+		s.progress.note(binding.Sent, late.Add(test.after))
+		assert.Equal(t, test.reason, judge(s, binding.Binding{}, binding.Receipt{Delivery: binding.Sent}, noon, late.Add(test.after)).reason)
+	}
+}
+
+func TestAMintForAPodThatStartsLateGetsTheWholeBindTimeout(t *testing.T) {
+	s, late := switchingTo("bob"), noon.Add(time.Hour)
+	s.identity.Status.ObservedGeneration = s.identity.Generation
+	wanted, _ := plan(s, offers{github: pendingSince(late), mcp: []offer{pendingSince(late)}}, late.Add(time.Second))
+	assert.Equal(t, binding.Pending, wanted.GitHub.State)
+}
+
+func TestAPodThatIsBeingDeletedKeepsItsCredentialsAndConfirmsNothing(t *testing.T) {
+	s := switchingTo("bob")
+	s.pod.DeletionTimestamp = &metav1.Time{Time: noon}
+	wanted, _ := plan(s, offers{github: minted(binding.User, "bob-gh"), mcp: []offer{minted(binding.User, "")}}, noon)
+	assert.Equal(t, binding.User, wanted.GitHub.State)
+	status := statusOf(s.identity, judge(s, wanted, binding.Receipt{Delivery: binding.Acknowledged}, noon, noon))
+	assert.Empty(t, status.Turn)
+	assert.Equal(t, []notice{{corev1.EventTypeNormal, v1alpha1.ReasonPodTerminating, "Bind", "Not ready: the pod is being deleted"}}, notices(s.identity.Status, status))
+}
+
+func TestReportingOneSwitchLeavesTheNextUrgent(t *testing.T) {
+	var waker Waker
+	identity := switchingTo("bob").identity
+	waker.hurry(identity)
+	waker.calm(client.ObjectKeyFromObject(identity), identity.Generation-1)
+	assert.Equal(t, switchPriority, *waker.priority(client.ObjectKeyFromObject(identity)))
+	waker.calm(client.ObjectKeyFromObject(identity), identity.Generation)
+	assert.Zero(t, *waker.priority(client.ObjectKeyFromObject(identity)))
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
 // progress is all that the manager remembers of a sandbox: its timers and its own last write. Losing it costs a wait, and
@@ -18,6 +19,8 @@ type progress struct {
 	switchingSince time.Time
 	// unheardSince is since when the sidecar has owed an acknowledgement.
 	unheardSince time.Time
+	// pushed says that a binding has been sent since the sidecar last answered.
+	pushed bool
 	// inherited says that an earlier leader wrote the status, and the sidecar has yet to answer this one.
 	inherited bool
 	// lastActor is the last one confirmed, for the log. The status forgets it while the sandbox is not Ready.
@@ -48,4 +51,17 @@ func (p *progress) observe(cached *v1alpha1.SandboxIdentity, now time.Time) *v1a
 		}
 	}
 	return cached
+}
+
+// note runs the sidecar's timer. It starts again at the first push, however late the sidecar links, but only once: a link
+// that keeps breaking must not put off the report for good.
+func (p *progress) note(delivery binding.Delivery, now time.Time) {
+	switch {
+	case delivery == binding.Acknowledged:
+		p.unheardSince, p.inherited, p.pushed = time.Time{}, false, false
+	case delivery != binding.Unlinked && !p.pushed:
+		p.unheardSince, p.inherited, p.pushed = now, false, true
+	case p.unheardSince.IsZero():
+		p.unheardSince = now
+	}
 }

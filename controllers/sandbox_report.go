@@ -36,11 +36,7 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 	if s.identity == nil {
 		return time.Time{}, nil
 	}
-	if receipt.Delivery == binding.Acknowledged {
-		s.progress.unheardSince, s.progress.inherited = time.Time{}, false
-	} else if s.progress.unheardSince.IsZero() {
-		s.progress.unheardSince = now
-	}
+	s.progress.note(receipt.Delivery, now)
 	v := judge(s, wanted, receipt, r.startedAt, now)
 	if receipt.NeedsPush(now) {
 		v.judgeAgainAt = binding.Earliest(v.judgeAgainAt, now.Add(pushRetry))
@@ -64,7 +60,7 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 	if v.held != nil {
 		s.progress.switchingSince = time.Time{}
 	}
-	r.Waker.calm(s.key)
+	r.Waker.calm(s.key, s.identity.Generation)
 	return v.judgeAgainAt, nil
 }
 
@@ -74,6 +70,9 @@ func judge(s *sandbox, wanted binding.Binding, receipt binding.Receipt, leadingS
 		return verdict{reason: v1alpha1.ReasonPodNotFound, message: "the pod that this object was made for is gone, or no longer has its label"}
 	case finished(s.pod):
 		return verdict{reason: v1alpha1.ReasonPodFinished, message: "the pod has finished, in the phase " + string(s.pod.Status.Phase)}
+	case s.pod.DeletionTimestamp != nil:
+		// Its sidecar still follows the binding, so that a running turn can end. But a new message could reach its replacement.
+		return verdict{reason: v1alpha1.ReasonPodTerminating, message: "the pod is being deleted"}
 	case receipt.Handover.Reason == binding.TurnInFlight:
 		// Only now does the agent's token need a timer: the sidecar goes on calling with it.
 		return verdict{reason: string(binding.TurnInFlight), message: receipt.Handover.Message, judgeAgainAt: s.progress.agentToken.renewAt}

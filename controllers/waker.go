@@ -18,7 +18,7 @@ const switchPriority = 100
 // Waker queues an object for a reason other than a watch event. The zero value is ready, and no method blocks.
 type Waker struct {
 	queue atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
-	// urgent holds the objects that are in the middle of a switch.
+	// urgent holds the generation of each object that is in the middle of a switch.
 	urgent sync.Map
 }
 
@@ -37,13 +37,18 @@ func (w *Waker) wakeAfter(key client.ObjectKey, delay time.Duration) {
 	}
 }
 
-// hurry wakes the object, and puts it first until calm is called.
-func (w *Waker) hurry(key client.ObjectKey) {
-	w.urgent.Store(key, nil)
+// hurry wakes the object, and puts it first until this generation has been reported on.
+func (w *Waker) hurry(object client.Object) {
+	key := client.ObjectKeyFromObject(object)
+	w.urgent.Store(key, object.GetGeneration())
 	w.Wake(key)
 }
 
-func (w *Waker) calm(key client.ObjectKey) { w.urgent.Delete(key) }
+func (w *Waker) calm(key client.ObjectKey, generation int64) {
+	w.urgent.CompareAndDelete(key, generation)
+}
+
+func (w *Waker) forget(key client.ObjectKey) { w.urgent.Delete(key) }
 
 func (w *Waker) priority(key client.ObjectKey) *int {
 	if _, urgent := w.urgent.Load(key); urgent {

@@ -200,11 +200,20 @@ func confirm(ctx context.Context, sandbox sandboxView, patched *v1alpha1.Sandbox
 			return false, supersededBy(latest)
 		case ready.ObservedGeneration != patched.Generation:
 			return false, nil
-		case ready.Reason == v1alpha1.ReasonPodFinished, ready.Reason == v1alpha1.ReasonNoSidecar:
-			return false, failedBy(ErrUnusable, ready)
 		}
-		return ready.Status == metav1.ConditionTrue && latest.Status.Turn == written.spec.Turn && latest.Status.Actor == written.spec.Actor, nil
+		return ready.Status == metav1.ConditionTrue && latest.Status.Turn == written.spec.Turn && latest.Status.Actor == written.spec.Actor, never(ready)
 	})
+}
+
+// never says why this pod will not be Ready however long one waits, or is nil.
+func never(ready metav1.Condition) error {
+	switch ready.Reason {
+	case v1alpha1.ReasonPodFinished, v1alpha1.ReasonNoSidecar:
+		return failedBy(ErrUnusable, ready)
+	case v1alpha1.ReasonPodTerminating:
+		return failedBy(ErrReplaced, ready)
+	}
+	return nil
 }
 
 func whyNotReady(sandbox sandboxView) *Error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 )
@@ -33,7 +34,7 @@ func (c *Client) Turn(ctx context.Context, request Request, deliver func(context
 		// A sandbox that did not confirm the turn would not confirm its end either.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 		defer cancel()
-		if _, _, failure := c.withdraw(ctx, sandbox, written); !lost(failure) {
+		if _, failure := c.withdraw(ctx, sandbox, written); !lost(failure) {
 			err = errors.Join(err, releaseError(sandbox, failure))
 		}
 		return err
@@ -84,17 +85,23 @@ func (c *Client) Release(ctx context.Context, bound *Binding) error {
 func (c *Client) release(ctx context.Context, sandbox sandboxView, held claim) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	patched, nobody, err := c.withdraw(ctx, sandbox, held)
+	patched, err := c.withdraw(ctx, sandbox, held)
 	if lost(err) {
 		return err
 	}
 	if err == nil {
-		// A later turn or pod, or none at all, ends this actor's time as well as the release does.
-		if _, err = confirm(ctx, sandbox, patched, nobody); lost(err) || errors.Is(err, ErrUnusable) {
-			return nil
-		}
+		_, err = sandbox.until(ctx, func(latest *v1alpha1.SandboxIdentity) (bool, error) { return movedOn(latest, patched), nil })
 	}
 	return releaseError(sandbox, err)
+}
+
+// movedOn reports whether the sidecar has acknowledged the release or a later turn, or is no more.
+func movedOn(latest, released *v1alpha1.SandboxIdentity) bool {
+	if latest == nil || latest.UID != released.UID {
+		return true
+	}
+	ready := conditionOf(latest.Status.Conditions, v1alpha1.ConditionReady)
+	return ready.ObservedGeneration >= released.Generation && (ready.Status == metav1.ConditionTrue || never(ready) != nil)
 }
 
 func releaseError(sandbox sandboxView, err error) error {
@@ -105,21 +112,21 @@ func releaseError(sandbox sandboxView, err error) error {
 }
 
 // withdraw patches the actor away if the turn is still the claim's. It works without the watch.
-func (c *Client) withdraw(ctx context.Context, sandbox sandboxView, held claim) (patched *v1alpha1.SandboxIdentity, nobody claim, err error) {
-	nobody = claim{key: held.key, uid: held.uid, spec: v1alpha1.SandboxIdentitySpec{Turn: unique("released")}}
+func (c *Client) withdraw(ctx context.Context, sandbox sandboxView, held claim) (patched *v1alpha1.SandboxIdentity, err error) {
+	nobody := claim{key: held.key, uid: held.uid, spec: v1alpha1.SandboxIdentitySpec{Turn: unique("released")}}
 	base, _ := sandbox.latest()
 	for {
 		if held.lostIn(base) == nil {
 			nobody.uid = base.UID
 			if patched, _, err = c.patch(ctx, sandbox, base, nobody.spec); !outdated(err) {
-				return patched, nobody, err
+				return patched, err
 			}
 		}
 		if base, err = c.read(ctx, held); err != nil || nobody.lostIn(base) == nil {
-			return base, nobody, err
+			return base, err
 		}
 		if err := held.lostIn(base); err != nil {
-			return nil, nobody, err
+			return nil, err
 		}
 	}
 }

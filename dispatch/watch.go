@@ -110,7 +110,7 @@ func (w *watches[T]) start(covers types.NamespacedName) *mirror[T] {
 }
 
 // listThenWatch turns off the streamed list. That is a consistent read, for which the API server's cache can take a
-// tenth of a second to catch up, and a stale start costs a conflict at worst.
+// tenth of a second to catch up, and a stale start costs a conflict or a needless ErrSuperseded, never a wrong success.
 type listThenWatch struct{ *cache.ListWatch }
 
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }

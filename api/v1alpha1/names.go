@@ -52,6 +52,7 @@ const (
 	ReasonBound               = "Bound"
 	ReasonNotConfigured       = "NotConfigured"
 	ReasonPodNotFound         = "PodNotFound"
+	ReasonPodTerminating      = "PodTerminating"
 	ReasonPodFinished         = "PodFinished"
 	ReasonNoSidecar           = "NoSidecar"
 	ReasonSidecarNotLinked    = "SidecarNotLinked"

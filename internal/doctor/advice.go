@@ -37,7 +37,7 @@ func (e *examination) advice(reason, provider string) string {
 		return "check that the person, and the App's installation, have the access that the profile asks for"
 	case v1alpha1.ReasonSidecarNotLinked, v1alpha1.ReasonSidecarUnresponsive, v1alpha1.ReasonPushFailed:
 		return e.sidecarLog()
-	case v1alpha1.ReasonPodNotFound, v1alpha1.ReasonPodFinished, v1alpha1.ReasonNoSidecar:
+	case v1alpha1.ReasonPodNotFound, v1alpha1.ReasonPodTerminating, v1alpha1.ReasonPodFinished, v1alpha1.ReasonNoSidecar:
 		return recreate
 	}
 	return "see " + reason + " in docs/troubleshooting.md"

@@ -206,7 +206,7 @@ func (c *Client) apply(number uint64, pushed binding.Binding, holder Holder) *li
 	acknowledgement := &linkpb.Acknowledgement{Number: number}
 	if pushed.ObjectUID != "" {
 		if pushed.ObjectUID == c.objectUID && pushed.Generation < c.generation {
-			acknowledgement.Error = fmt.Sprintf("generation %d is older than the one held, %d", pushed.Generation, c.generation)
+			acknowledgement.Error = fmt.Sprintf("generation %d is older than the one held, %d, as after a restore of etcd: delete the SandboxIdentity", pushed.Generation, c.generation)
 			// A manager that is behind, as after a restore of etcd, cannot vouch for the actor that is held.
 			holder.Unlink()
 			return acknowledgement

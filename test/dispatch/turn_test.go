@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -131,4 +133,22 @@ func TestAReplacementCancelsTheFunctionAndIsNotReleased(t *testing.T) {
 	})
 	assert.ErrorIs(t, err, dispatch.ErrReplaced)
 	assert.EqualValues(t, "alice", live(t, sandbox).Spec.Actor)
+}
+
+func TestALaterPatchThatTheSidecarHasNotSeenConfirmsNoRelease(t *testing.T) {
+	f := newFixture(t)
+	sandbox := f.sandbox("sb")
+	dispatcher, _ := f.dispatcher()
+	bob, err := dispatcher.Bind(t.Context(), as("bob", sandbox))
+	require.NoError(t, err)
+	require.NoError(t, sandbox.Sidecar.Signal(syscall.SIGSTOP))
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+	defer cancel()
+	released := background(func() (any, error) { return nil, dispatcher.Release(ctx, bob) })
+	f.awaitPatch(sandbox, "")
+	_, err = sandbox.Patch(t.Context(), "alice")
+	require.NoError(t, err)
+	_, err = released()
+	assert.ErrorIs(t, err, dispatch.ErrTimedOut)
+	assert.Equal(t, "bob", held(t, sandbox).Actor)
 }
