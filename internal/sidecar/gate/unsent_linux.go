@@ -16,7 +16,7 @@ func hasUnsent(conn net.Conn) bool {
 	// These fail only for a closed socket, about which nothing more can be done.
 	var unsent int
 	if raw, err := socket.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { unsent, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQNSD) }) //nolint:gosec // A descriptor fits.
+		_ = raw.Control(func(fd uintptr) { unsent, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQNSD) })
 	}
 	return unsent > 0
 }

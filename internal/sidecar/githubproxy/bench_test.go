@@ -52,7 +52,7 @@ func BenchmarkDownload(b *testing.B) {
 	p := newPod(b, server, serving(64<<10, 1<<10))
 	tunnel := &http.Transport{
 		Proxy:           http.ProxyURL(&url.URL{Scheme: "http", Host: p.Address()}),
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // Handshakes are not measured.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}
 	const pack = "https://github.test/acme/app.git/git-upload-pack"
 	compare(b, p, 64<<20, pack, tunnel, pack)

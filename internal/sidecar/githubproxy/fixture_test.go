@@ -24,6 +24,7 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/identityfiles"
+	"github.com/sandbox-identity/sandbox-identity/internal/trust"
 )
 
 // The three layouts of addresses. Whatever the name, the gate dials the test's own server.
@@ -94,7 +95,7 @@ func unboundPod(tb testing.TB, site binding.Site, github http.HandlerFunc) *pod 
 	tb.Helper()
 	p := &pod{connects: make(chan struct{}, 64), TB: tb, site: site, home: tb.TempDir(), rejected: make(chan binding.Fingerprint, 16)}
 	upstream, roots := httptest.NewUnstartedServer(p.record(github)), x509.NewCertPool()
-	certificate, err := sign(&x509.Certificate{
+	certificate, err := trust.Sign(&x509.Certificate{
 		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.ParseIP("127.0.0.2")},
 		DNSNames: []string{"*.github.com", "*.octo.ghe.com", "github.test", "files.test"},
 	}, nil)

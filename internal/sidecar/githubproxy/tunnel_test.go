@@ -33,7 +33,7 @@ func (p *pod) connect(address string) (client, answer) {
 	_, _ = fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: github.test\r\n\r\n", address)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // Its body is the tunnel.
 	require.NoError(p, err)
-	secure := tls.Client(conn, &tls.Config{ServerName: "files.test", InsecureSkipVerify: true}) //nolint:gosec // The agent need not check.
+	secure := tls.Client(conn, &tls.Config{ServerName: "files.test", InsecureSkipVerify: true})
 	return client{p, secure, bufio.NewReader(secure)}, answer{status: response.StatusCode}
 }
 

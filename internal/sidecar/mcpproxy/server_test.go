@@ -204,7 +204,7 @@ func (s *server) build(actor string) *mcp.Server {
 		}
 		return text("done for " + actor)
 	})
-	tool("ask", func(ctx context.Context, r *mcp.CallToolRequest) *mcp.CallToolResult {
+	tool("ask", func(_ context.Context, r *mcp.CallToolRequest) *mcp.CallToolResult {
 		answer, ok := r.Params.InputResponses["q"].(*mcp.ElicitResult)
 		if !ok {
 			result := &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"q": &mcp.ElicitParams{Message: "for " + actor}}}

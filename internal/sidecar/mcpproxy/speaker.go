@@ -52,7 +52,7 @@ func (s *speaker) tags(u *upstream) tags { return tags{term: s.termTag, upstream
 
 // send makes a request to the server's one URL. Any status but 2xx is a *refusal.
 func (s *speaker) send(ctx context.Context, u *upstream, method string, header http.Header, body []byte) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, s.server.URL, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, s.server.URL, bytes.NewReader(body)) //nolint:gosec // The URL is the profile's.
 	if err != nil {
 		return nil, err
 	}
