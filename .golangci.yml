@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e]
+  build-tags: [agents, browser, e2e]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0
@@ -38,7 +38,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/api/v1alpha1/*.go", "**/internal/binding/*.go", "**/internal/podspec/*.go", "!$test"]
+          files: ["**/api/v1alpha1/*.go", "**/internal/binding/*.go", "**/internal/podspec/*.go", "**/internal/version/*.go", "!$test"]
           deny: &project
             - {pkg: github.com/sandbox-identity/sandbox-identity, desc: it is not below this package in docs/architecture.md}
         on-binding:
@@ -88,6 +88,7 @@ linters:
           files: ["**/controllers/*.go", "!$test"]
           allow:
             - github.com/sandbox-identity/sandbox-identity/api
+            - github.com/sandbox-identity/sandbox-identity/internal/agents$
             - github.com/sandbox-identity/sandbox-identity/internal/binding
             - github.com/sandbox-identity/sandbox-identity/internal/grants
             - github.com/sandbox-identity/sandbox-identity/internal/tokens
@@ -97,6 +98,7 @@ linters:
           list-mode: lax
           files: ["**/internal/sidecar/**", "!$test"]
           allow:
+            - github.com/sandbox-identity/sandbox-identity/internal/agents$
             - github.com/sandbox-identity/sandbox-identity/internal/binding
             - github.com/sandbox-identity/sandbox-identity/internal/link$
             - github.com/sandbox-identity/sandbox-identity/internal/podspec
@@ -114,4 +116,31 @@ linters:
           list-mode: lax
           files: ["**/dispatch/*.go", "!$test"]
           allow: [github.com/sandbox-identity/sandbox-identity/api]
+          deny: *project
+        connect:
+          list-mode: lax
+          files: ["**/internal/connect/*.go", "!$test"]
+          allow:
+            - github.com/sandbox-identity/sandbox-identity/api
+            - github.com/sandbox-identity/sandbox-identity/internal/binding
+            - github.com/sandbox-identity/sandbox-identity/internal/grants
+            - github.com/sandbox-identity/sandbox-identity/internal/oauth
+          deny: *project
+        plugin:
+          list-mode: lax
+          files: ["**/internal/plugin/*.go", "**/internal/doctor/*.go", "!$test"]
+          allow:
+            - github.com/sandbox-identity/sandbox-identity/api
+            - github.com/sandbox-identity/sandbox-identity/dispatch
+            - github.com/sandbox-identity/sandbox-identity/internal/binding
+            - github.com/sandbox-identity/sandbox-identity/internal/doctor
+            - github.com/sandbox-identity/sandbox-identity/internal/sidecar/doctor/report
+          deny: *project
+        agents:
+          list-mode: lax
+          files: ["**/internal/agents/**", "!$test"]
+          allow:
+            - github.com/sandbox-identity/sandbox-identity/internal/agents
+            - github.com/sandbox-identity/sandbox-identity/internal/binding
+            - github.com/sandbox-identity/sandbox-identity/internal/podspec
           deny: *project

@@ -52,11 +52,11 @@ check-generated: ## Fail if a generated file or a go.mod is out of date
 	@before=$$(mktemp -d); trap 'rm -rf "$$before"' EXIT; tar -cf - $(GENERATED) | tar -xf - -C "$$before"; \
 	$(MAKE) generate; \
 	for path in $(GENERATED); do diff -ru "$$before/$$path" "$$path" || { echo "$$path was out of date: commit what make generate wrote"; exit 1; }; done
-	for module in . test hack/tools; do go -C $$module mod tidy -diff; done
+	for module in . test hack/tools hack/agent-sandbox; do go -C $$module mod tidy -diff; done
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint on all code
 	@hack/tools.sh golangci-lint
-	for module in . test; do (cd $$module && go vet ./... && golangci-lint run); done
+	for module in . test hack/tools; do (cd $$module && go vet -tags agents,browser,e2e ./... && golangci-lint run); done
 
 include $(wildcard hack/*.mk)
