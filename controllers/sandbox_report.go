@@ -70,12 +70,12 @@ func judge(s *sandbox, wanted binding.Binding, receipt binding.Receipt, leadingS
 		return verdict{reason: v1alpha1.ReasonPodNotFound, message: "the pod that this object was made for is gone, or no longer has its label"}
 	case finished(s.pod):
 		return verdict{reason: v1alpha1.ReasonPodFinished, message: "the pod has finished, in the phase " + string(s.pod.Status.Phase)}
+	case receipt.Handover.Reason == binding.TurnInFlight:
+		// Only now does the agent's token need a timer: the sidecar goes on calling with it.
+		return verdict{reason: v1alpha1.ReasonTurnInFlight, message: receipt.Handover.Message, judgeAgainAt: s.progress.agentToken.renewAt}
 	case s.pod.DeletionTimestamp != nil:
 		// Its sidecar still follows the binding, so that a running turn can end. But a new message could reach its replacement.
 		return verdict{reason: v1alpha1.ReasonPodTerminating, message: "the pod is being deleted"}
-	case receipt.Handover.Reason == binding.TurnInFlight:
-		// Only now does the agent's token need a timer: the sidecar goes on calling with it.
-		return verdict{reason: string(binding.TurnInFlight), message: receipt.Handover.Message, judgeAgainAt: s.progress.agentToken.renewAt}
 	case receipt.Delivery == binding.Acknowledged:
 		v := judgeHeld(wanted.Keeping(receipt.Kept, now))
 		v.handover = receipt.Handover

@@ -95,13 +95,15 @@ func (c *Client) release(ctx context.Context, sandbox sandboxView, held claim) e
 	return releaseError(sandbox, err)
 }
 
-// movedOn reports whether the sidecar has acknowledged the release or a later turn, or is no more.
+// movedOn reports whether the sidecar has acknowledged the release or a later turn, or is no more. With a turn in flight
+// it is logged out.
 func movedOn(latest, released *v1alpha1.SandboxIdentity) bool {
 	if latest == nil || latest.UID != released.UID {
 		return true
 	}
 	ready := conditionOf(latest.Status.Conditions, v1alpha1.ConditionReady)
-	return ready.ObservedGeneration >= released.Generation && (ready.Status == metav1.ConditionTrue || never(ready) != nil)
+	return ready.ObservedGeneration >= released.Generation &&
+		(ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonTurnInFlight || never(ready) != nil)
 }
 
 func releaseError(sandbox sandboxView, err error) error {

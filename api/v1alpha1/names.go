@@ -57,6 +57,7 @@ const (
 	ReasonNoSidecar           = "NoSidecar"
 	ReasonSidecarNotLinked    = "SidecarNotLinked"
 	ReasonSidecarUnresponsive = "SidecarUnresponsive"
+	ReasonTurnInFlight        = "TurnInFlight"
 	ReasonPushFailed          = "PushFailed"
 )
 

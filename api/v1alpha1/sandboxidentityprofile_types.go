@@ -27,6 +27,8 @@ type SandboxIdentityProfile struct {
 }
 
 // SandboxIdentityProfileSpec is the surfaces of a sandbox, and who may use them.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.agent) || has(self.mcpServers) && size(self.mcpServers) > 0",fieldPath=".mcpServers",message="must not be empty if agent is set: with none, the agent does not say whether a turn is running"
 type SandboxIdentityProfileSpec struct {
 	// namespaceSelector picks the namespaces whose pods may use this profile; {} picks all. Whoever can create a pod or
 	// patch a SandboxIdentity in one of them can act as any actor of this profile.

@@ -49,6 +49,7 @@ replicas: 2
 watchNamespaces: []
 
 # The way out, for the manager and the sidecars. The API server and the link are always reached directly.
+# A URL with a password is refused, since sandboxes could read it: use extraEnv with a Secret.
 proxy:
   httpsProxy: ""
   noProxy: ""

@@ -418,6 +418,12 @@ spec:
             required:
             - namespaceSelector
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .mcpServers
+              message: 'must not be empty if agent is set: with none, the agent does
+                not say whether a turn is running'
+              rule: '!has(self.agent) || has(self.mcpServers) && size(self.mcpServers)
+                > 0'
           status:
             description: status says whether the profile works.
             properties:

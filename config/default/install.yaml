@@ -46,6 +46,7 @@ metadata:
   namespace: "sandbox-identity-system"
   labels:
     app.kubernetes.io/name: sandbox-identity
+  annotations: {helm.sh/resource-policy: keep}
 ---
 # Source: sandbox-identity/templates/configmap.yaml
 apiVersion: v1
@@ -223,6 +224,7 @@ metadata:
   namespace: "sandbox-identity-system"
   labels:
     app.kubernetes.io/name: sandbox-identity
+  annotations: {helm.sh/resource-policy: keep}
 rules:
 - apiGroups:
   - ""
@@ -304,6 +306,7 @@ metadata:
   namespace: "sandbox-identity-system"
   labels:
     app.kubernetes.io/name: sandbox-identity
+  annotations: {helm.sh/resource-policy: keep}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sandbox-identity-manager}
 subjects:
 - {kind: ServiceAccount, name: sandbox-identity-manager, namespace: "sandbox-identity-system"}

@@ -184,9 +184,10 @@ func (c *conversation) takeTurns(agent agent) {
 	})
 
 	assert.False(c.T, c.exited(), "the agent has exited")
-	received := c.model.Received()
-	last := received[strings.LastIndex(received, c.prompts[0]):]
-	assert.True(c.T, strings.Contains(last, c.prompts[len(c.prompts)-1]), "the last turn continues the first one's conversation")
+	assert.True(c.T, slices.ContainsFunc(c.model.Received(), func(request string) bool {
+		return strings.Contains(request, c.prompts[0]) && strings.Contains(request, c.prompts[len(c.prompts)-1])
+	}), "the last turn continues the first one's conversation")
+	received := strings.Join(c.model.Received(), "")
 	require.NotEmpty(c.T, c.Secrets())
 	for _, secret := range c.Secrets() {
 		assert.False(c.T, strings.Contains(received, secret), "the model was sent the secret %.12s…", secret)

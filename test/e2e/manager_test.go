@@ -9,16 +9,21 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
+	"github.com/sandbox-identity/sandbox-identity/test/standin/github"
+	"github.com/sandbox-identity/sandbox-identity/test/standin/traffic"
 )
 
 // assertNoRequestFails keeps bob's agent calling MCP and git from before the disturbance until after it.
@@ -81,7 +86,14 @@ func TestARollingUpgradeFailsNoRequest(t *testing.T) {
 		old := managerPods(t)
 		require.Len(t, old, 2, "the default is two replicas")
 		_, _, digest := splitImage(managerImage)
+		// As if the installed chart had an older CRD.
+		definition := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "credentialproviders.sandboxidentity.dev"}}
+		require.NoError(t, kube.Patch(ctx, definition, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"names":{"shortNames":null}}}`))))
+		require.Empty(t, definition.Spec.Names.ShortNames)
+
 		product.helm(t, "upgrade", release, "charts/sandbox-identity", "--reuse-values", "--set=manager.image.digest="+digest)
+		require.NoError(t, kube.Get(ctx, client.ObjectKeyFromObject(definition), definition))
+		assert.NotEmpty(t, definition.Spec.Names.ShortNames, "the CRDs upgrade with the chart")
 		for _, pod := range old {
 			require.NoError(t, kube.awaitGone(&pod))
 		}
@@ -107,11 +119,27 @@ func TestReinstallingStrandsNoPodAndLosesNoGrant(t *testing.T) {
 	f.assertActsAs("sb-1", "bob")
 	grants, managers := f.grants(), managerPods(t)
 
+	// Carol's refresh token is spent before the uninstall, and its successor arrives after.
+	answer := make(chan struct{})
+	f.GitHub.Intercept(traffic.Path("/login/oauth/access_token"), traffic.HoldAnswer(answer))
+	expired, err := f.GitHub.IssueGrant("carol-gh", github.GrantOptions{Lifetime: -time.Minute})
+	require.NoError(t, err)
+	_, err = f.Import(ctx, "carol", f.GitHubProvider, rig.Grant(expired))
+	require.NoError(t, err)
+	carol := rig.Secret(rig.Connection("carol", f.GitHubProvider).Name, nil)
+	eventually(t, carol, "its refresh has begun", func() bool {
+		return slices.ContainsFunc(f.GitHub.Requests(), func(r traffic.Request) bool { return r.Status == 0 && strings.HasSuffix(r.Path, "/access_token") })
+	})
+
 	product.uninstall(t)
+	close(answer)
 	for _, manager := range managers {
 		require.NoError(t, kube.awaitGone(&manager))
 	}
 	assert.Equal(t, grants, f.grants())
+	require.NoError(t, kube.Get(ctx, client.ObjectKeyFromObject(carol), carol))
+	login, _ := f.GitHub.Verify(string(carol.Data[v1alpha1.AccessTokenKey]))
+	assert.Equal(t, "carol-gh", login, "the refreshed grant was stored")
 	product.need(t)
 
 	f.assertActsAs("sb-1", "bob")

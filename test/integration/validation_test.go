@@ -42,6 +42,9 @@ const (
 		mcpServers: [{name: a, url: "https://a.example.test/mcp", providerRef: {name: p}, scopes: [read], headers: [{name: x-a, value: b}]}]}}`
 )
 
+const validAgentProfile = `{kind: SandboxIdentityProfile, metadata: {name: valid}, spec: {namespaceSelector: {},
+	agent: {type: PostHog, port: 3001, secretRef: {name: s}}, mcpServers: [{name: a, url: "https://a.example.test", providerRef: {name: p}}]}}`
+
 type object = map[string]any
 
 // refusal is a value that a field cannot have, with nil for none, and what the API server then says besides the field's name.
@@ -99,6 +102,11 @@ var refusals = map[string][]refusal{
 		{"spec.actor", int64(42), "must be of type string"},
 		{"spec.turn", long(254), tooLong},
 		{"spec.turn", "m\n1", noMatch},
+	},
+	validAgentProfile: {
+		{"spec.agent.type", "Other", noSuch},
+		{"spec.agent.secretRef", nil, required},
+		{"spec.mcpServers", nil, "with none, the agent does not say"},
 	},
 	validConnection: {
 		{"spec.actor", nil, required},

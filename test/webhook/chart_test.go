@@ -73,7 +73,7 @@ func TestEveryKnobTakesEffect(t *testing.T) {
 	deployment := decode[appsv1.Deployment](t, rendered["Deployment/manager"])
 	template := deployment.Spec.Template
 	pod, manager := template.Spec, template.Spec.Containers[0]
-	proxy := corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://user:pa$$$$@proxy.example.test:3128"}
+	proxy := corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://proxy.example.test:3128/$$$$"}
 
 	assert.EqualValues(t, 3, *deployment.Spec.Replicas)
 	assert.Regexp(t, `^example.test/manager:v1@sha256:0123`, manager.Image)
@@ -130,6 +130,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"replicas=0":                    "/replicas",
 		"replicaCount=2":                "replicaCount",
 		"watchNamespaces={Agents}":      "/watchNamespaces/0",
+		"proxy.httpsProxy=http://u:p@h": "/proxy/httpsProxy",
 		"proxy.httpsProxy=proxy:3128":   "/proxy/httpsProxy",
 		"extraCAs=ca.pem":               "/extraCAs",
 		"publicURL=http://example.test": "/publicURL",

@@ -57,6 +57,8 @@ type change struct {
 type answer struct {
 	actor   string
 	failure *binding.Failure
+	// silent says that the time ran out.
+	silent bool
 }
 
 // New returns a Keeper that carries on from an earlier sidecar in the same folder.
@@ -69,10 +71,15 @@ func New(options Options) *Keeper {
 // Hold applies the binding, or as much of it as the agent may have yet.
 func (k *Keeper) Hold(next binding.Binding) (binding.Binding, error) {
 	if next.Agent == nil {
-		// A withheld binding does not say whether there is an agent.
-		if k.change = nil; next.Withheld == nil && k.told != nil {
+		switch k.change = nil; {
+		case k.told == nil:
+		case next.Withheld == nil:
 			k.answer = nil
 			k.remember(nil)
+		case next.ObjectUID != "" && next.Actor != k.told.Actor:
+			// A withheld binding does not say whether there is an agent. But it is confirmed, so this actor's turn may begin.
+			k.answer = nil
+			k.conclude(answer{actor: next.Actor, failure: binding.Failf(binding.AgentMisconfigured, "the actor changed while the sandbox had no usable profile")})
 		}
 		return k.options.Apply(next)
 	}
@@ -124,7 +131,7 @@ func (k *Keeper) follow(next binding.Binding, now time.Time) {
 		failure = binding.Failf(binding.AgentUnsupported, "this pod's sidecar does not know the agent type %s: create the pod again", next.Agent.Type)
 	}
 	if k.told.Actor != next.Actor && failure != nil {
-		k.conclude(answer{next.Actor, failure})
+		k.conclude(answer{actor: next.Actor, failure: failure})
 	}
 	if k.told.Actor == next.Actor {
 		k.change = nil
@@ -133,6 +140,9 @@ func (k *Keeper) follow(next binding.Binding, now time.Time) {
 
 func (k *Keeper) take(got answer, patience time.Duration, now time.Time) {
 	c := k.change
+	if c.running && got.silent {
+		got.failure = turnInFlight // That is still the agent's last word.
+	}
 	switch failure := got.failure; {
 	case failure == nil || failure.Reason != binding.TurnInFlight && failure.RetryAfter == 0:
 		k.conclude(got)
@@ -186,7 +196,8 @@ func (k *Keeper) ask(next binding.Binding, now time.Time) {
 	k.answer = answered
 	go func() {
 		defer cancel()
-		answered <- answer{next.Actor, k.options.Adapters[next.Agent.Type].Refresh(ctx, next, k.options.Layout)}
+		failure := k.options.Adapters[next.Agent.Type].Refresh(ctx, next, k.options.Layout)
+		answered <- answer{actor: next.Actor, failure: failure, silent: failure != nil && ctx.Err() != nil}
 		k.options.Again()
 	}()
 }

@@ -198,3 +198,23 @@ func TestAnUnknownTypeOfAgentBlocksNothing(t *testing.T) {
 		f.expect(binding.User, binding.AgentUnsupported, 0)
 	})
 }
+
+func TestSilenceDoesNotEndATurnThatTheAgentHasReported(t *testing.T) {
+	inBubble(t, func(_ *testing.T, f *fixture) {
+		f.push(speaking("bob", binding.User))
+		f.answer(turnInFlight)
+		f.pass(firstPause + patience)
+		f.expect(binding.LoggedOut, binding.TurnInFlight, 2)
+		f.pass(longestPause)
+		f.answer(nil)
+		f.expect(binding.User, binding.Refreshed, 3)
+	})
+}
+
+func TestATurnThatWasConfirmedWithNoProfileIsNotTakenForThePreviousActors(t *testing.T) {
+	inBubble(t, func(_ *testing.T, f *fixture) {
+		f.push(binding.Binding{ObjectUID: "object", Actor: "bob", Withheld: binding.Failf(binding.ProfileNotFound, "gone")})
+		f.push(speaking("bob", binding.User))
+		f.expect(binding.User, binding.AgentMisconfigured, 0)
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync"
 
@@ -22,7 +23,7 @@ type Server struct {
 	requests chan *request
 
 	mu       sync.Mutex
-	received strings.Builder
+	received []string
 }
 
 // New returns a model that keeps each request with tools waiting until a [Turn] takes it.
@@ -46,10 +47,10 @@ type call struct {
 const closingWords = "Done."
 
 // Received returns every request so far, with its headers.
-func (s *Server) Received() string {
+func (s *Server) Received() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.received.String()
+	return slices.Clone(s.received)
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -58,7 +59,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.mu.Lock()
-	s.received.Write(dump)
+	s.received = append(s.received, string(dump))
 	s.mu.Unlock()
 
 	switch path := r.URL.Path; {

@@ -21,7 +21,7 @@ sidecar:
   extraEnv: [{name: SIDECAR_EXTRA, value: "1"}]
 replicas: 3
 watchNamespaces: [a, b]
-proxy: {httpsProxy: "http://user:pa$$@proxy.example.test:3128", noProxy: ".corp,10.0.0.0/8"}
+proxy: {httpsProxy: "http://proxy.example.test:3128/$$", noProxy: ".corp,10.0.0.0/8"}
 extraCAs: |
   -----BEGIN CERTIFICATE-----
   AAAA
