@@ -89,7 +89,7 @@ for name; do
   kubernetes) kubernetes ;;
   node) node ;;
   helm) install helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.1 ;;
-  gh) on_path_or_install gh gh github.com/cli/cli/v2/cmd/gh@v2.105.0 ;;
+  gh) on_path_or_install gh gh github.com/cli/cli/v2/cmd/gh@v2.96.0 ;;
   git-lfs) on_path_or_install git-lfs git-lfs github.com/git-lfs/git-lfs/v3@v3.7.1 ;;
   golangci-lint) install golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
   buf) install buf buf=1.66.0 github.com/bufbuild/buf/cmd/buf@v1.65.0 ;;
