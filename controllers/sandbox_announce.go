@@ -76,7 +76,7 @@ func notices(before, after v1alpha1.SandboxIdentityStatus) []notice {
 		switch {
 		case condition.Type == v1alpha1.ConditionReady:
 			n.action, n.message = "Bind", "Not ready: "+condition.Message
-			if condition.Reason == v1alpha1.ReasonPodTerminating || condition.Reason == v1alpha1.ReasonPodFinished {
+			if condition.Reason == v1alpha1.ReasonPodTerminating {
 				n.kind = corev1.EventTypeNormal
 			}
 		case condition.Type == v1alpha1.ConditionAgentRefreshed:
