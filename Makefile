@@ -55,6 +55,8 @@ check-generated: ## Fail if a generated file or a go.mod is out of date
 	for module in . test hack/tools hack/agent-sandbox; do go -C $$module mod tidy -diff; done
 
 .PHONY: lint
+# A shared cache would report another checkout's paths, which the exclusions do not match.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and golangci-lint on all code
 	@hack/tools.sh golangci-lint
 	for module in . test hack/tools; do (cd $$module && go vet -tags agents,browser,e2e ./... && golangci-lint run); done
