@@ -54,7 +54,7 @@ func signForAgent(kind v1alpha1.AgentType, secret *corev1.Secret, pod *corev1.Po
 	if adapter == nil {
 		return binding.Token{}, binding.Failf(binding.AgentUnsupported, "the manager does not know the agent type %s: upgrade it", kind)
 	}
-	key, err := keyutil.ParsePrivateKeyPEM(secret.Data[v1alpha1.PrivateKeyKey])
+	key, err := keyutil.ParsePrivateKeyPEM([]byte(binding.Typed(secret.Data[v1alpha1.PrivateKeyKey])))
 	if err != nil {
 		return binding.Token{}, binding.Failf(binding.AgentMisconfigured,
 			"the Secret %s has no private key in PEM under %s: put the agent's there", secret.Name, v1alpha1.PrivateKeyKey)

@@ -72,3 +72,12 @@ func TestNothingIsSignedForABadAnnotationOrKey(t *testing.T) {
 	s.agentSecret.Data[v1alpha1.PrivateKeyKey] = elliptic
 	assert.Contains(t, refusal(), "RSA key")
 }
+
+func TestTheAgentsKeyIsReadAsAWindowsEditorSavesIt(t *testing.T) {
+	s, _ := withAgent(t)
+	clean := string(s.agentSecret.Data[v1alpha1.PrivateKeyKey])
+	s.agentSecret.Data[v1alpha1.PrivateKeyKey] = []byte("\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"))
+	agent := planAgent(s, noon)
+	require.Nil(t, agent.Failure)
+	assert.False(t, agent.Token.IsZero())
+}
