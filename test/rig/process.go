@@ -49,6 +49,9 @@ func (p *Process) Log() string {
 	return string(log)
 }
 
+// PID is the operating system's id for the process.
+func (p *Process) PID() int { return p.command.Process.Pid }
+
 // Signal sends a signal, such as SIGSTOP or SIGCONT.
 func (p *Process) Signal(signal os.Signal) error { return p.command.Process.Signal(signal) }
 

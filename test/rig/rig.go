@@ -37,13 +37,17 @@ var Root = sync.OnceValues(func() (string, error) {
 	return "", errors.Join(fmt.Errorf("%s is not in a checkout of sandbox-identity", start), err)
 })
 
-// build compiles the product's commands into dir, with the race detector if this program has it.
-func build(ctx context.Context, root, dir string) error {
+// Build compiles the product's commands into dir, with the race detector if this program has it. The arguments are flags
+// and packages for go build. With none, it builds every command.
+func Build(ctx context.Context, root, dir string, arguments ...string) error {
+	if len(arguments) == 0 {
+		arguments = []string{"./cmd/..."}
+	}
 	args := []string{"build", "-o", dir + "/"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	command := exec.CommandContext(ctx, "go", append(args, "./cmd/...")...)
+	command := exec.CommandContext(ctx, "go", append(args, arguments...)...)
 	command.Dir = root
 	_, err := Output(command)
 	return err

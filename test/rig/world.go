@@ -81,7 +81,7 @@ func (w *World) start(ctx context.Context) (err error) {
 	if w.Binaries == "" {
 		w.say("building the manager and the sidecar")
 		w.Binaries = filepath.Join(w.Dir, "bin")
-		if err := build(ctx, w.Root, w.Binaries); err != nil {
+		if err := Build(ctx, w.Root, w.Binaries); err != nil {
 			return err
 		}
 	}
