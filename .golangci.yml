@@ -43,8 +43,22 @@ linters:
             - {pkg: github.com/sandbox-identity/sandbox-identity, desc: it is not below this package in docs/architecture.md}
         on-binding:
           list-mode: lax
-          files: ["**/internal/oauth/*.go", "**/internal/tokens/*.go", "**/internal/trust/*.go", "!$test"]
+          files: ["**/internal/tokens/*.go", "**/internal/trust/*.go", "!$test"]
           allow: [github.com/sandbox-identity/sandbox-identity/internal/binding]
+          deny: *project
+        metrics:
+          list-mode: lax
+          files: ["**/internal/metrics/*.go", "!$test"]
+          allow:
+            - github.com/sandbox-identity/sandbox-identity/api
+            - github.com/sandbox-identity/sandbox-identity/internal/binding
+          deny: *project
+        oauth:
+          list-mode: lax
+          files: ["**/internal/oauth/*.go", "!$test"]
+          allow:
+            - github.com/sandbox-identity/sandbox-identity/internal/binding
+            - github.com/sandbox-identity/sandbox-identity/internal/metrics
           deny: *project
         link:
           list-mode: lax
@@ -64,6 +78,7 @@ linters:
           allow:
             - github.com/sandbox-identity/sandbox-identity/api
             - github.com/sandbox-identity/sandbox-identity/internal/binding
+            - github.com/sandbox-identity/sandbox-identity/internal/metrics
             - github.com/sandbox-identity/sandbox-identity/internal/oauth
           deny: *project
         surfaces:
@@ -80,6 +95,7 @@ linters:
             - github.com/sandbox-identity/sandbox-identity/api
             - github.com/sandbox-identity/sandbox-identity/internal/binding
             - github.com/sandbox-identity/sandbox-identity/internal/grants
+            - github.com/sandbox-identity/sandbox-identity/internal/metrics
             - github.com/sandbox-identity/sandbox-identity/internal/oauth
             - github.com/sandbox-identity/sandbox-identity/surfaces$
           deny: *project
@@ -91,6 +107,7 @@ linters:
             - github.com/sandbox-identity/sandbox-identity/internal/agents$
             - github.com/sandbox-identity/sandbox-identity/internal/binding
             - github.com/sandbox-identity/sandbox-identity/internal/grants
+            - github.com/sandbox-identity/sandbox-identity/internal/metrics
             - github.com/sandbox-identity/sandbox-identity/internal/tokens
             - github.com/sandbox-identity/sandbox-identity/surfaces$
           deny: *project

@@ -1,0 +1,143 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+var (
+	sandboxesDesc = prometheus.NewDesc(prefix+"sandboxes",
+		"SandboxIdentities, by their Ready condition.", []string{"ready", "reason"}, nil)
+	surfacesDesc = prometheus.NewDesc(prefix+"surfaces",
+		"Surfaces of the sandboxes, as their status has them.", []string{"surface", "state", "reason"}, nil)
+	connectionsDesc = prometheus.NewDesc(prefix+"connections",
+		"ActorConnections, by their Ready condition.", []string{"provider", "ready", "reason"}, nil)
+	providersDesc = prometheus.NewDesc(prefix+"providers",
+		"1 for each CredentialProvider, with its Ready condition.", []string{"provider", "ready", "reason"}, nil)
+	expirationDesc = prometheus.NewDesc(prefix+"expiration_timestamp_seconds",
+		"When the first of each kind expires: a token in use, a grant, the authority and the certificate.", []string{"of"}, nil)
+)
+
+// fleet shares its objects with the cache, so nobody changes them.
+type fleet struct {
+	sandboxes   v1alpha1.SandboxIdentityList
+	connections v1alpha1.ActorConnectionList
+	providers   v1alpha1.CredentialProviderList
+	secrets     corev1.SecretList
+}
+
+func readFleet(ctx context.Context, cache client.Reader) (*fleet, error) {
+	f := &fleet{}
+	list := func(into client.ObjectList) error { return cache.List(ctx, into, client.UnsafeDisableDeepCopy) }
+	return f, errors.Join(list(&f.sandboxes), list(&f.connections), list(&f.providers), list(&f.secrets))
+}
+
+func (f *fleet) providerNames() sets.Set[string] {
+	names := sets.New[string]()
+	for i := range f.providers.Items {
+		names.Insert(f.providers.Items[i].Name)
+	}
+	return names
+}
+
+// tally counts by the values of up to three labels.
+type tally map[[3]string]int
+
+func (t tally) collect(out chan<- prometheus.Metric, desc *prometheus.Desc, labels int) {
+	for values, count := range t {
+		out <- gauge(desc, float64(count), values[:labels]...)
+	}
+}
+
+func (f *fleet) collect(out chan<- prometheus.Metric) {
+	// An empty fleet is 0 sandboxes, and not a lack of data.
+	sandboxes, surfaces, connections := tally{{"true", v1alpha1.ReasonBound}: 0}, tally{}, tally{}
+	for i := range f.sandboxes.Items {
+		sandbox := &f.sandboxes.Items[i]
+		ready, reason := readiness(sandbox.Status.Conditions, sandbox.Generation)
+		sandboxes[[3]string{ready, reason}]++
+		for kind, surface := range surfacesOf(&sandbox.Status) {
+			surfaces[[3]string{kind, known(states, string(surface.State)), known(reasons, surface.Reason)}]++
+		}
+	}
+	names := f.providerNames()
+	for i := range f.connections.Items {
+		connection := &f.connections.Items[i]
+		// Whoever makes a connection can write any name there.
+		provider := connection.Spec.ProviderRef.Name
+		if !names.Has(provider) {
+			provider = ""
+		}
+		ready, reason := readiness(connection.Status.Conditions, connection.Generation)
+		connections[[3]string{provider, ready, reason}]++
+	}
+	for i := range f.providers.Items {
+		provider := &f.providers.Items[i]
+		ready, reason := readiness(provider.Status.Conditions, provider.Generation)
+		out <- gauge(providersDesc, 1, provider.Name, ready, reason)
+	}
+	sandboxes.collect(out, sandboxesDesc, 2)
+	surfaces.collect(out, surfacesDesc, 3)
+	connections.collect(out, connectionsDesc, 3)
+}
+
+func readiness(conditions []metav1.Condition, generation int64) (ready, reason string) {
+	condition := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+	if condition == nil || condition.ObservedGeneration != generation {
+		return "false", reasonPending
+	}
+	return strconv.FormatBool(condition.Status == metav1.ConditionTrue), known(reasons, condition.Reason)
+}
+
+// surfacesOf yields each surface with its kind. An MCP server's name is a profile's to choose, so it is no label.
+func surfacesOf(status *v1alpha1.SandboxIdentityStatus) iter.Seq2[string, *v1alpha1.SurfaceStatus] {
+	return func(yield func(string, *v1alpha1.SurfaceStatus) bool) {
+		if status.GitHub != nil && !yield("github", &status.GitHub.SurfaceStatus) || status.MCP == nil {
+			return
+		}
+		for i := range status.MCP.Servers {
+			if !yield("mcp", &status.MCP.Servers[i].SurfaceStatus) {
+				return
+			}
+		}
+	}
+}
+
+func (c collector) collectExpirations(f *fleet, out chan<- prometheus.Metric) {
+	var token, grant time.Time
+	for i := range f.sandboxes.Items {
+		for _, surface := range surfacesOf(&f.sandboxes.Items[i].Status) {
+			if expires := surface.TokenExpirationTime; expires != nil {
+				token = binding.Earliest(token, expires.Time)
+			}
+		}
+	}
+	now := time.Now()
+	for i := range f.secrets.Items {
+		if secret := &f.secrets.Items[i]; secret.Type == v1alpha1.GrantSecretType {
+			// One that has lapsed shows in its connection's reason, and would hide the next here.
+			if lapses := c.GrantLapses(secret); lapses.After(now) {
+				grant = binding.Earliest(grant, lapses)
+			}
+		}
+	}
+	authority, certificate := c.Certificates()
+	for of, at := range map[string]time.Time{"token": token, "grant": grant, "authority": authority, "certificate": certificate} {
+		if !at.IsZero() {
+			out <- gauge(expirationDesc, float64(at.Unix()), of)
+		}
+	}
+}

@@ -1,0 +1,75 @@
+// Package metrics owns the manager's Prometheus metrics. A label is one of a fixed set of words, or the name of a
+// CredentialProvider that exists: no function here takes an actor, a pod or a namespace for one.
+// It decides nothing, and the sidecar must not import it.
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+const prefix = "sandbox_identity_"
+
+// Sources are what a scrape reads. None may block.
+type Sources struct {
+	// Cache is the manager's. Its objects are read in place.
+	Cache client.Reader
+	// Links counts the open links.
+	Links func() int
+	// Certificates returns when the authority expires, and the certificate that this replica serves.
+	Certificates func() (authority, leaf time.Time)
+	// GrantLapses returns when a grant ends unless it is refreshed first, or zero if that is not known.
+	GrantLapses func(*corev1.Secret) time.Time
+}
+
+// Lead serves the metrics until ctx ends. Only the leader calls it, once its cache is filled: a read would start a
+// standby's cache, and a sum over the replicas would count each sandbox twice.
+func Lead(ctx context.Context, sources Sources) error {
+	all := collector{sources}
+	if err := ctrlmetrics.Registry.Register(all); err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { ctrlmetrics.Registry.Unregister(all) })
+	return nil
+}
+
+// collector gives the counters too, so that a scrape first brings their providers into line with the cache.
+type collector struct{ Sources }
+
+// scrapeTimeout bounds the wait for a cache that is still filling.
+const scrapeTimeout = 5 * time.Second
+
+func (collector) Describe(out chan<- *prometheus.Desc) {
+	for _, counted := range []prometheus.Collector{switches, dials, providers} {
+		counted.Describe(out)
+	}
+	for _, desc := range []*prometheus.Desc{linksDesc, sandboxesDesc, surfacesDesc, connectionsDesc, providersDesc, expirationDesc} {
+		out <- desc
+	}
+}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	fleet, err := readFleet(ctx, c.Cache)
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(sandboxesDesc, err)
+		return
+	}
+	providers.keep(fleet.providerNames())
+	for _, counted := range []prometheus.Collector{switches, dials, providers} {
+		counted.Collect(out)
+	}
+	out <- gauge(linksDesc, float64(c.Links()))
+	fleet.collect(out)
+	c.collectExpirations(fleet, out)
+}
+
+func gauge(desc *prometheus.Desc, value float64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+}

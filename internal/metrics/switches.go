@@ -1,0 +1,65 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+)
+
+// The outcomes of a switch.
+const (
+	switchComplete            = "complete"
+	switchPartial             = "partial"
+	switchProviderUnavailable = "provider_unavailable"
+	switchTurnInFlight        = "turn_in_flight"
+	switchNotReady            = "not_ready"
+)
+
+var switches = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+	Name:    prefix + "switch_duration_seconds",
+	Help:    "Time from seeing a patch of a SandboxIdentity to having written the first status for it.",
+	Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
+}, []string{"outcome"})
+
+// A series that first appears at 1 shows no increase, so each starts at 0.
+func init() {
+	for _, outcome := range []string{switchComplete, switchPartial, switchProviderUnavailable, switchTurnInFlight, switchNotReady} {
+		switches.WithLabelValues(outcome)
+	}
+	for _, outcome := range dialNames {
+		dials.WithLabelValues(outcome)
+	}
+}
+
+// Switched records the first status that was written for a generation. The first generation is no switch: it waits for
+// its pod to start.
+func Switched(status v1alpha1.SandboxIdentityStatus, took time.Duration) {
+	if status.ObservedGeneration > 1 {
+		switches.WithLabelValues(switchOutcome(&status)).Observe(took.Seconds())
+	}
+}
+
+func switchOutcome(status *v1alpha1.SandboxIdentityStatus) string {
+	switch ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); {
+	case ready != nil && ready.Reason == v1alpha1.ReasonTurnInFlight:
+		return switchTurnInFlight
+	case ready == nil || ready.Status != metav1.ConditionTrue:
+		return switchNotReady
+	}
+	outcome := switchComplete
+	for _, surface := range surfacesOf(status) {
+		switch binding.Reason(surface.Reason) {
+		case binding.ProviderUnavailable:
+			return switchProviderUnavailable
+		case "", binding.NoActor:
+		default:
+			outcome = switchPartial
+		}
+	}
+	return outcome
+}
