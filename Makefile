@@ -29,11 +29,10 @@ test: tools ## Run the unit and envtest tests
 	$(GO_TEST) ./...
 	cd test && $(GO_TEST) -count 1 -parallel 8 -p 1 -timeout 15m ./...
 
-.PHONY: demo playground bench
+.PHONY: demo playground
 demo: tools ## Play a conversation of three people, and check who the agent was
 playground: tools ## Run a sandbox to try by hand, until interrupted
-bench: tools ## Time the switch beside a controller that only writes the status
-demo playground bench:
+demo playground:
 	@echo "==> building; the first run compiles for a few minutes"
 	@go -C test build -o ../bin/cmd/$@ ./cmd/$@
 	@exec bin/cmd/$@

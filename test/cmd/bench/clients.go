@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
+	"github.com/sandbox-identity/sandbox-identity/test/rounds"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/github"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/oauth"
 )
@@ -30,6 +31,9 @@ type caller struct {
 
 // measureClients times each of the agent's clients through the sidecar, and direct.
 func measureClients(ctx context.Context, sandbox *rig.Sandbox) ([]row, error) {
+	if err := sandbox.Clone(ctx); err != nil {
+		return nil, err
+	}
 	hub := sandbox.Tenant.GitHub
 	hub.Configure(func(settings *github.Settings) { settings.APIRequestsPerHour = 0 })
 	mcp.AddTool(sandbox.Tenant.Analytics.SDK(), &mcp.Tool{Name: "dump"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
@@ -46,19 +50,19 @@ func measureClients(ctx context.Context, sandbox *rig.Sandbox) ([]row, error) {
 	}
 
 	var rows []row
-	measure := func(name string, rounds int, of func(caller) step) error {
-		times, err := compare(ctx, name, rounds, of(proxied), of(direct))
+	measure := func(name string, n int, of func(caller) rounds.Step) error {
+		times, err := compare(ctx, name, planOf(n), of(proxied), of(direct))
 		if err == nil {
-			rows = append(rows, times.row(name, "direct", 50))
+			rows = append(rows, times.median(name, "direct"))
 		}
 		return err
 	}
 	err = errors.Join(
 		measure("REST call", 2000, caller.getUser),
-		measure("MCP call", 2000, func(c caller) step { return c.callTool("whoami") }),
-		measure("MCP call, 10 MB result", 10, func(c caller) step { return c.callTool("dump") }),
-		measure("gh api user", 30, func(c caller) step { return c.shell("", "gh api user") }),
-		measure("git ls-remote", 50, func(c caller) step { return c.shell("", "git ls-remote origin") }),
+		measure("MCP call", 2000, func(c caller) rounds.Step { return c.callTool("whoami") }),
+		measure("MCP call, 10 MB result", 10, func(c caller) rounds.Step { return c.callTool("dump") }),
+		measure("gh api user", 30, func(c caller) rounds.Step { return c.shell("", "gh api user") }),
+		measure("git ls-remote", 50, func(c caller) rounds.Step { return c.shell("", "git ls-remote origin") }),
 	)
 	for _, size := range []struct{ megabytes, rounds int }{{1, 20}, {64, 5}} {
 		// Each push replaces the branch with a commit of new, incompressible bytes.
@@ -66,8 +70,8 @@ func measureClients(ctx context.Context, sandbox *rig.Sandbox) ([]row, error) {
 			"git -c user.name=Bench -c user.email=bench@example.test commit -qm Data", size.megabytes<<20)
 		remote := hub.URL() + "/acme/app.git"
 		err = errors.Join(err,
-			measure(fmt.Sprintf("git push, %d MB", size.megabytes), size.rounds, func(c caller) step { return c.shell(commit, "git -C ../up push -qf "+remote+" big") }),
-			measure(fmt.Sprintf("git clone, %d MB", size.megabytes), size.rounds, func(c caller) step {
+			measure(fmt.Sprintf("git push, %d MB", size.megabytes), size.rounds, func(c caller) rounds.Step { return c.shell(commit, "git -C ../up push -qf "+remote+" big") }),
+			measure(fmt.Sprintf("git clone, %d MB", size.megabytes), size.rounds, func(c caller) rounds.Step {
 				return c.shell("rm -rf ../down", "git clone -q --bare --single-branch -b big "+remote+" ../down")
 			}),
 		)
@@ -103,8 +107,8 @@ func directCaller(ctx context.Context, sandbox *rig.Sandbox) (caller, error) {
 	return direct, err
 }
 
-func (c caller) getUser() step {
-	return timed(func(context.Context) error {
+func (c caller) getUser() rounds.Step {
+	return rounds.Timed(func(context.Context) error {
 		response, err := c.http.Get(c.api + "/user")
 		if err != nil {
 			return err
@@ -118,15 +122,15 @@ func (c caller) getUser() step {
 	})
 }
 
-func (c caller) callTool(tool string) step {
-	return timed(func(ctx context.Context) error {
+func (c caller) callTool(tool string) rounds.Step {
+	return rounds.Timed(func(ctx context.Context) error {
 		_, err := rig.CallTool(ctx, c.analytics, tool, nil)
 		return err
 	})
 }
 
 // shell times the script, but not its preparation.
-func (c caller) shell(preparation, script string) step {
+func (c caller) shell(preparation, script string) rounds.Step {
 	run := func(ctx context.Context, script string) error {
 		command := c.sandbox.Command(ctx, "sh", "-ec", script)
 		command.Env, command.WaitDelay = c.env, time.Second
@@ -137,6 +141,6 @@ func (c caller) shell(preparation, script string) step {
 		if err := run(ctx, preparation); err != nil {
 			return 0, err
 		}
-		return timed(func(ctx context.Context) error { return run(ctx, script) })(ctx)
+		return rounds.Timed(func(ctx context.Context) error { return run(ctx, script) })(ctx)
 	}
 }

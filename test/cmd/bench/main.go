@@ -1,17 +1,29 @@
-// Command bench times the product beside its alternatives. The two sides of each row take turns in one run, so their
-// ratio holds on a busy machine, where the times themselves do not.
+// Command bench measures the product beside its alternatives, and holds each figure against its target. The sides of a row
+// take turns in one run, so their ratio says more than either figure does. hack/bench.mk builds it, with the product's
+// commands in the same folder.
 package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
-	"runtime"
-	"slices"
-	"text/tabwriter"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"syscall"
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
+)
+
+var (
+	withFull = flag.Bool("full", false, "also run the groups that need a real cluster or take minutes")
+	only     = flag.String("only", "", "run only the groups whose names match this `regexp`")
+	trial    = flag.Bool("trial", false, "use few rounds and small sizes, to check the benchmarks themselves")
+	output   = flag.String("output", "bin/bench.json", "write the rows to this `file`")
 )
 
 func main() {
@@ -19,74 +31,96 @@ func main() {
 		runFloor(statuses)
 		return
 	}
-	rig.RunSample(0, func(ctx context.Context, sandbox *rig.Sandbox) error {
-		var rows []row
-		for _, measure := range []func(context.Context, *rig.Sandbox) ([]row, error){measureSwitch, measureClients} {
-			measured, err := measure(ctx, sandbox)
-			if err != nil {
-				return err
-			}
-			rows = append(rows, measured...)
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// Unhandled, a closed pipe would leave the API server running.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "failed:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	chosen, err := choose(groups, *withFull, *only)
+	if err != nil {
+		return err
+	}
+	rows, err := measureAll(ctx, chosen, inNewWorld, *output)
+	if *trial {
+		fmt.Print("\nThis was a trial, with few rounds and small sizes: its figures mean nothing.\n")
+	}
+	return errors.Join(err, printTable(os.Stdout, rows))
+}
+
+func choose(all []group, withFull bool, only string) ([]group, error) {
+	pattern, err := regexp.Compile(only)
+	if err != nil {
+		return nil, fmt.Errorf("ONLY must be a regular expression: %w", err)
+	}
+	var chosen []group
+	var offered []string
+	for _, g := range all {
+		if g.tier == full && !withFull {
+			continue
 		}
-		return show(rows)
-	})
+		offered = append(offered, g.name)
+		if pattern.MatchString(g.name) {
+			chosen = append(chosen, g)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("ONLY=%s matches none of the groups %v; make bench-full has them all", only, offered)
+	}
+	return chosen, nil
 }
 
-// row is one figure beside its baseline.
-type row struct {
-	name, baselineName string
-	value, baseline    time.Duration
-}
-
-// step does one operation, and returns how long the part that counts took.
-type step func(context.Context) (time.Duration, error)
-
-func timed(operation func(context.Context) error) step {
-	return func(ctx context.Context) (time.Duration, error) {
+// measureAll goes on past a group that fails. It writes the file after each group, so that not even a crash loses rows.
+func measureAll(ctx context.Context, chosen []group, measure func(context.Context, group) ([]row, error), file string) (rows []row, failures error) {
+	if err := writeJSON(file, nil); err != nil {
+		return nil, err
+	}
+	for _, g := range chosen {
+		if ctx.Err() != nil {
+			return rows, errors.Join(failures, context.Cause(ctx))
+		}
+		say("group %s", g.name)
 		start := time.Now()
-		err := operation(ctx)
-		return time.Since(start), err
-	}
-}
-
-// comparison holds the sorted times of the product and of its baseline.
-type comparison [2][]time.Duration
-
-// compare runs both steps in each round, in alternating order. A tenth more rounds come first, to warm up.
-func compare(ctx context.Context, name string, rounds int, product, baseline step) (comparison, error) {
-	fmt.Fprintf(os.Stderr, "==> %s: %d rounds\n", name, rounds)
-	var times comparison
-	for round := -max(2, rounds/10); round < rounds; round++ {
-		for turn := range 2 {
-			side := (round + turn) & 1
-			ctx, cancel := context.WithTimeout(ctx, rig.Patience)
-			took, err := [2]step{product, baseline}[side](ctx)
-			cancel()
-			if err != nil {
-				return times, fmt.Errorf("%s, %s: %w", name, [2]string{"the product", "the baseline"}[side], err)
+		measured, err := measure(ctx, g)
+		for _, r := range measured {
+			if invalid := r.check(); invalid != nil {
+				err = errors.Join(err, invalid)
+				continue
 			}
-			if round >= 0 {
-				times[side] = append(times[side], took)
-			}
+			rows = append(rows, r)
 		}
+		if err = errors.Join(err, writeJSON(file, rows)); err != nil {
+			say("group %s failed: %v", g.name, err)
+			failures = errors.Join(failures, fmt.Errorf("group %s: %w", g.name, err))
+		}
+		say("group %s took %s", g.name, time.Since(start).Round(time.Second))
 	}
-	slices.Sort(times[0])
-	slices.Sort(times[1])
-	return times, nil
+	return rows, failures
 }
 
-func (c comparison) row(name, baselineName string, percentile int) row {
-	at := len(c[0]) * percentile / 100
-	return row{name: name, baselineName: baselineName, value: c[0][at], baseline: c[1][at]}
+func inNewWorld(ctx context.Context, g group) (_ []row, err error) {
+	defer debug.FreeOSMemory()
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	g.options.Binaries = filepath.Dir(self)
+	world, err := rig.Start(ctx, g.options)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, world.Close()) }()
+	// The group's watches end first, or the API server would wait for them.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return g.measure(ctx, world)
 }
 
-func show(rows []row) error {
-	fmt.Printf("\n%s/%s, %d cores, %s. Medians, unless a row says otherwise.\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "MEASURE\tTIME\tBASELINE\tITS TIME\tRATIO")
-	for _, r := range rows {
-		fmt.Fprintf(table, "%s\t%.2f ms\t%s\t%.2f ms\t%.2f\n",
-			r.name, r.value.Seconds()*1000, r.baselineName, r.baseline.Seconds()*1000, float64(r.value)/float64(r.baseline))
-	}
-	return table.Flush()
-}
+func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "==> "+format+"\n", args...) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
+	"github.com/sandbox-identity/sandbox-identity/test/rounds"
 )
 
 var speakers = []v1alpha1.Actor{"alice", "bob"}
@@ -44,20 +45,23 @@ func measureSwitch(ctx context.Context, sandbox *rig.Sandbox) (rows []row, err e
 	if err := errors.Join(productErr, baselineErr); err != nil {
 		return nil, err
 	}
-	times, err := compare(ctx, "the switch", 1000, product, baseline)
+	times, err := compare(ctx, "the switch", planOf(1000), product, baseline)
 	if err != nil {
 		return nil, err
 	}
-	return []row{times.row("switch", "status-only controller", 50), times.row("switch, p99", "status-only controller", 99)}, nil
+	return []row{
+		times.median("switch", "status-only controller").want(atMostTimes(1.25)),
+		times.p99("switch, p99", "status-only controller").want(atMostTimes(2)),
+	}, nil
 }
 
 // switcher returns a step that gives the sandbox to the other speaker.
-func switcher(ctx context.Context, kube client.WithWatch, sandbox *rig.Sandbox) (step, error) {
+func switcher(ctx context.Context, kube client.WithWatch, sandbox *rig.Sandbox) (rounds.Step, error) {
 	// With an older etcd, a watch from the very latest version of a quiet resource times out.
 	fromCache := &client.ListOptions{Namespace: sandbox.Pod.Namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
 	watcher, err := kube.Watch(ctx, &v1alpha1.SandboxIdentityList{}, fromCache)
 	turns := 0
-	return timed(func(ctx context.Context) error {
+	return rounds.Timed(func(ctx context.Context) error {
 		turns++
 		actor, turn := speakers[turns%len(speakers)], fmt.Sprint("b", turns)
 		patch := fmt.Appendf(nil, `{"spec":{"actor":%q,"turn":%q}}`, actor, turn)

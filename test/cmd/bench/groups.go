@@ -1,0 +1,34 @@
+package main
+
+import (
+	"context"
+
+	"github.com/sandbox-identity/sandbox-identity/test/rig"
+)
+
+// group measures some rows. It gets a World of its own, which ends with it, so no group weighs on a later one.
+type group struct {
+	// name is what ONLY matches.
+	name string
+	tier tier
+	// measure may return rows along with an error, and they are kept.
+	measure func(context.Context, *rig.World) ([]row, error)
+	// options are the World's. Binaries is filled in.
+	options rig.Options
+}
+
+type tier int
+
+const (
+	// quick groups take about three minutes together.
+	quick tier = iota
+	// full groups need a real cluster, or take minutes each.
+	full
+)
+
+// groups run in this order.
+var groups = []group{
+	{name: "switch", tier: quick, measure: onSample(measureSwitch)},
+
+	{name: "clients", tier: quick, measure: onSample(measureClients)},
+}
