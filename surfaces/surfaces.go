@@ -20,6 +20,8 @@ type Source struct {
 	Mint func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (binding.Credential, error)
 	// Fixed says that every mint gives the same token.
 	Fixed bool
+	// Issues says that every mint has the provider issue a token, and that earlier ones stay good.
+	Issues bool
 }
 
 // Service is what both types of provider have in common.

@@ -81,6 +81,20 @@ func TestIdleRefreshesComeInTimeAndSpreadOut(t *testing.T) {
 	assert.Zero(t, Grant{}.KeepAliveAt(issued))
 }
 
+func TestAGrantLapsesWithItsRefreshTokenOrElseWithItsAccessToken(t *testing.T) {
+	t.Parallel()
+	access, refresh := time.Unix(1000, 0).UTC(), time.Unix(2000, 0).UTC()
+	lapses := func(grant Grant) time.Time {
+		secret := grantSecret(nil)
+		grant.Access, grant.record.RefreshExpiresAt = binding.AccessToken{Token: binding.NewToken("a"), ExpiresAt: access}, refresh
+		require.NoError(t, grant.writeTo(secret))
+		return LapsesAt(secret)
+	}
+	assert.Equal(t, access, lapses(Grant{}))
+	assert.Equal(t, refresh, lapses(Grant{refresh: binding.NewToken("r")}))
+	assert.Zero(t, lapses(Grant{refresh: binding.NewToken("r"), record: record{Revoked: true}}))
+}
+
 func TestAPublicURLIsHTTPSWithAtMostAPlainPath(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]PublicURL{

@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
@@ -32,6 +34,19 @@ func (g Grant) KeepAliveAt(managerStart time.Time) time.Time {
 		return managerStart.Add(scale(catchUp, share))
 	}
 	return due
+}
+
+// LapsesAt is when the grant in a Secret ends unless it is refreshed first. It is zero if that is not known, or if the
+// grant is revoked or retired.
+func LapsesAt(secret *corev1.Secret) time.Time {
+	switch grant, err := Parse(secret); {
+	case err != nil || grant.record.Revoked || grant.Retired():
+		return time.Time{}
+	case grant.Refreshable():
+		return grant.record.RefreshExpiresAt
+	default:
+		return grant.Access.ExpiresAt
+	}
 }
 
 // spread maps names evenly to the range from 0 to 1.

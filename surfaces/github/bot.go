@@ -22,6 +22,7 @@ func (s *Surface) Bot(provider surfaces.Provider, access v1alpha1.GitHubAccessLi
 	return surfaces.Source{
 		Key:      provider.Key("bot", accessKey(access)),
 		Revision: provider.Revision(""),
+		Issues:   true,
 		Mint: func(ctx context.Context, _ time.Duration, _ binding.Token) (binding.Credential, error) {
 			app, err := s.appOf(provider)
 			if err != nil {

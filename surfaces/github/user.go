@@ -31,7 +31,7 @@ func (s *Surface) User(provider surfaces.Provider, connection surfaces.Connectio
 		// A refresh ends the grant's old access token in every sandbox. A narrowed token outlives it.
 		source.Revision, source.Fixed = provider.Revision(connection.GrantRevision), !connection.Refreshable
 	} else {
-		source.Revision = provider.Revision("")
+		source.Revision, source.Issues = provider.Revision(""), true
 	}
 	source.Mint = func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (credential binding.Credential, err error) {
 		err = s.withGrant(ctx, provider, connection, maxAge, rejected, func(app *app, grant grants.Grant) (err error) {

@@ -118,6 +118,7 @@ func (s *Surface) Asserted(provider surfaces.Provider, actor v1alpha1.Actor, ser
 	return surfaces.Source{
 		Key:      provider.Key("assertion", string(actor), string(server.URL), strings.Join(scopes, " ")),
 		Revision: provider.Revision(""),
+		Issues:   true,
 		Mint: func(ctx context.Context, _ time.Duration, _ binding.Token) (binding.Credential, error) {
 			keys, err := keysOf(provider)
 			if err != nil {
