@@ -1,0 +1,103 @@
+// Package floor is the benchmarks' yardstick: a controller that only writes the status that the manager would. Its objects
+// have the same schema under another group, so that the manager leaves them alone. It knows nothing of tokens or sidecars.
+package floor
+
+import (
+	"context"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+)
+
+const plural = "sandboxidentities."
+
+var group = schema.GroupVersion{Group: "floor." + v1alpha1.GroupVersion.Group, Version: v1alpha1.GroupVersion.Version}
+
+func newScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(group, &v1alpha1.SandboxIdentity{}, &v1alpha1.SandboxIdentityList{})
+	metav1.AddToGroupVersion(scheme, group)
+	return scheme
+}
+
+// Install has the admin copy the product's definition. It returns a client whose SandboxIdentities are the floor's.
+func Install(ctx context.Context, config *rest.Config, admin client.Client) (client.WithWatch, error) {
+	original := &apiextensionsv1.CustomResourceDefinition{}
+	if err := admin.Get(ctx, client.ObjectKey{Name: plural + v1alpha1.GroupVersion.Group}, original); err != nil {
+		return nil, err
+	}
+	twin := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: plural + group.Group}, Spec: original.Spec}
+	twin.Spec.Group, twin.Spec.Names.ShortNames = group.Group, nil
+	if err := admin.Create(ctx, twin); err != nil {
+		return nil, err
+	}
+	patiently := envtest.CRDInstallOptions{MaxTime: time.Minute, PollInterval: 50 * time.Millisecond}
+	if err := envtest.WaitForCRDs(config, []*apiextensionsv1.CustomResourceDefinition{twin}, patiently); err != nil {
+		return nil, err
+	}
+	return client.NewWithWatch(config, client.Options{Scheme: newScheme()})
+}
+
+// Statuses has what the manager wrote for each actor.
+type Statuses map[v1alpha1.Actor]v1alpha1.SandboxIdentityStatus
+
+// Options configure Run.
+type Options struct {
+	Statuses Statuses
+	// Workers is 1 by default.
+	Workers int
+	// Deliver, if set, runs before each write. It makes the floor into a design that the product is compared with.
+	Deliver func(context.Context, *v1alpha1.SandboxIdentity) error
+}
+
+// Run confirms every change of a spec, until ctx ends.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	mgr, err := ctrl.NewManager(config, ctrl.Options{
+		Scheme: newScheme(), Metrics: metricsserver.Options{BindAddress: "0"},
+		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+	})
+	if err != nil {
+		return err
+	}
+	if err := ctrl.NewControllerManagedBy(mgr).For(&v1alpha1.SandboxIdentity{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WithOptions(controller.Options{MaxConcurrentReconciles: options.Workers}).
+		Complete(reconcile.AsReconciler(mgr.GetClient(), reconciler{mgr.GetClient(), options})); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+type reconciler struct {
+	client client.Client
+	Options
+}
+
+func (r reconciler) Reconcile(ctx context.Context, identity *v1alpha1.SandboxIdentity) (ctrl.Result, error) {
+	if r.Deliver != nil {
+		if err := r.Deliver(ctx, identity); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	status := r.Statuses[identity.Spec.Actor]
+	status.DeepCopyInto(&identity.Status)
+	identity.Status.ObservedGeneration, identity.Status.Turn = identity.Generation, identity.Spec.Turn
+	for i := range identity.Status.Conditions {
+		identity.Status.Conditions[i].ObservedGeneration = identity.Generation
+	}
+	return ctrl.Result{}, r.client.Status().Update(ctx, identity)
+}
