@@ -19,8 +19,8 @@ import (
 
 // Sidecars is the manager's end of the links.
 type Sidecars interface {
-	// Set makes wanted the binding of the pod's sidecar, and never waits. Other pods of that name get strangers.
-	Set(pod binding.Pod, wanted, strangers binding.Binding) binding.Receipt
+	// Set makes wanted the binding of the pod's sidecar, and never waits. Other pods of that name get Stranger.
+	Set(pod binding.Pod, wanted binding.Binding) binding.Receipt
 }
 
 // Grantor is a type of provider at which people have grants.

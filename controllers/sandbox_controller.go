@@ -43,7 +43,7 @@ func (r *sandboxReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	}
 	offers := r.offersFor(sandbox) // Starts mints, and never waits for one.
 	wanted, replanAt := plan(sandbox, offers, now)
-	receipt := r.Sidecars.Set(sandbox.owner(), wanted, stranger)
+	receipt := r.Sidecars.Set(sandbox.owner(), wanted)
 	reportAgainAt, err := r.report(ctx, sandbox, wanted, receipt, now)
 
 	result := ctrl.Result{Priority: r.Waker.priority(req.NamespacedName)}

@@ -18,7 +18,8 @@ const defaultBindTimeout = 5 * time.Second
 
 // sandbox is all that one binding is decided from.
 type sandbox struct {
-	key client.ObjectKey
+	key        client.ObjectKey
+	gatheredAt time.Time
 	// identity and progress are nil if there is no SandboxIdentity. pod is nil unless the identity belongs to it.
 	identity *v1alpha1.SandboxIdentity
 	progress *progress
@@ -58,7 +59,7 @@ func (r *sandboxReconciler) gather(ctx context.Context, key client.ObjectKey, no
 	if err != nil {
 		return nil, err
 	}
-	s := &sandbox{key: key, withheld: stranger.Withheld}
+	s := &sandbox{key: key, gatheredAt: now, withheld: Stranger.Withheld}
 	if identity == nil {
 		r.progress.Delete(key)
 		r.Waker.forget(key)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/metrics"
 	"github.com/sandbox-identity/sandbox-identity/internal/tokens"
 	"github.com/sandbox-identity/sandbox-identity/surfaces"
 )
@@ -32,6 +33,7 @@ func refusal(provider string, failure *binding.Failure) offer {
 }
 
 func (r *sandboxReconciler) offersFor(s *sandbox) offers {
+	defer r.Tokens.Done(s.key)
 	var all offers
 	if s.profile == nil {
 		return all
@@ -99,12 +101,17 @@ func (r *sandboxReconciler) ask(s *sandbox, provider string, source surfaces.Sou
 	request := tokens.Request{
 		Key: source.Key, Revision: source.Revision, Fixed: source.Fixed, MaxAge: seconds(s.profile.Spec.MaxTokenAgeSeconds),
 		Mint: func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (binding.Credential, error) {
+			began := time.Now()
 			credential, err := source.Mint(ctx, maxAge, rejected)
+			metrics.Minted(provider, err, time.Since(began))
 			if err != nil && binding.FailureOf(err).Reason == binding.ProviderMisconfigured {
 				r.doubtProvider(provider)
 			}
 			return credential, err
 		},
+	}
+	if until, covered := s.progress.inheritance.covers(source.Key, request.MaxAge, s.gatheredAt); covered && source.Issues && !r.Tokens.Has(request) {
+		return offer{Answer: tokens.Answer{Credential: binding.Credential{State: binding.Pending}, AskAgainAt: until}, provider: provider, key: source.Key}
 	}
 	return offer{Answer: r.Tokens.Get(request, s.key), provider: provider, key: source.Key}
 }

@@ -13,14 +13,14 @@ import (
 // settlingMargin is the end of the bind timeout that is kept for pushing a logout and writing the status.
 const settlingMargin = 250 * time.Millisecond
 
-// stranger is the binding of a pod that no SandboxIdentity belongs to.
-var stranger = binding.Binding{Withheld: binding.Failf(binding.IdentityNotFound,
+// Stranger is the binding of a pod that no SandboxIdentity belongs to.
+var Stranger = binding.Binding{Withheld: binding.Failf(binding.IdentityNotFound,
 	"this pod has no SandboxIdentity: it was deleted, replaced, or has lost the label %s", v1alpha1.ProfileLabel)}
 
 // plan returns the binding that the sidecar should hold, and when that changes with no event. Zero means never.
 func plan(s *sandbox, offered offers, now time.Time) (wanted binding.Binding, replanAt time.Time) {
 	if s.pod == nil {
-		return stranger, time.Time{}
+		return Stranger, time.Time{}
 	}
 	spec := s.identity.Spec
 	wanted = binding.Binding{

@@ -63,7 +63,7 @@ func TestAnIdentityThatIsNotThePodsBindsNobody(t *testing.T) {
 	s := switchingTo("bob")
 	s.pod = nil
 	wanted, _ := plan(s, offers{github: minted(binding.User, "bob-gh")}, noon)
-	assert.Equal(t, stranger, wanted)
+	assert.Equal(t, Stranger, wanted)
 	assert.Empty(t, s.owner().UID)
 }
 

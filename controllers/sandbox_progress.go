@@ -3,6 +3,7 @@ package controllers
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
@@ -22,7 +23,8 @@ type progress struct {
 	// pushed says that a binding has been sent since the sidecar last answered.
 	pushed bool
 	// inherited says that an earlier leader wrote the status, and the sidecar has yet to answer this one.
-	inherited bool
+	inherited   bool
+	inheritance inheritance
 	// lastActor is the last one confirmed, for the log. The status forgets it while the sandbox is not Ready.
 	lastActor v1alpha1.Actor
 	// agentToken is signed anew for each generation, so that a switch starts with a fresh one.
@@ -47,7 +49,7 @@ func (p *progress) observe(cached *v1alpha1.SandboxIdentity, now time.Time) *v1a
 		if cached.Status.ObservedGeneration != cached.Generation {
 			p.switchingSince = now
 		} else {
-			p.inherited = true
+			p.inherited, p.inheritance.presumed = true, meta.IsStatusConditionTrue(cached.Status.Conditions, v1alpha1.ConditionReady)
 		}
 	}
 	return cached

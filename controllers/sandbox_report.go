@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/metrics"
 )
 
 const (
@@ -41,6 +42,9 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 	if receipt.NeedsPush(now) {
 		v.judgeAgainAt = binding.Earliest(v.judgeAgainAt, now.Add(pushRetry))
 	}
+	if s.progress.inheritance.learn(receipt) {
+		v.judgeAgainAt = now
+	}
 	if v.held == nil && v.reason == "" {
 		return v.judgeAgainAt, nil
 	}
@@ -56,6 +60,9 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 		}
 		s.progress.written = updated
 		r.announce(ctx, s, updated, v)
+		if s.identity.Status.ObservedGeneration != updated.Generation && !s.progress.switchingSince.IsZero() {
+			metrics.Switched(updated.Status, time.Since(s.progress.switchingSince))
+		}
 	}
 	if v.held != nil {
 		s.progress.switchingSince = time.Time{}

@@ -49,6 +49,7 @@ func command() *cobra.Command {
 	flags.StringVar(&options.LinkAddress, "link-address", ":7601", "where the leader listens for sidecars")
 	flags.StringVar(&options.ProbeAddress, "probe-address", ":8081", "where /healthz and /readyz are served; 0 for nowhere")
 	flags.StringVar(&options.MetricsAddress, "metrics-address", "0", "where /metrics is served; 0 for nowhere")
+	flags.StringVar(&options.PprofAddress, "pprof-address", "0", "where Go's profiles are served, to anyone who reaches it; 0 for nowhere")
 	flags.StringVar(&options.ExtraCAFile, "extra-ca-file", "", "PEM authorities that providers are trusted by, besides the system's")
 	flags.StringVar(&options.PublicURL, "public-url", "", "where people's browsers reach the pages for connecting; without it, only GitHub's device flow works")
 	flags.StringVar(&options.ConnectAddress, "connect-address", ":8080", "where those pages are served, if there is a public URL")

@@ -121,6 +121,10 @@ func (b Binding) Keeping(held map[SurfaceID]Credential, now time.Time) Binding {
 	b = b.clone()
 	for id, credential := range b.Surfaces() {
 		if kept := held[id]; credential.awaitsToken() && kept.Key == credential.Key && kept.Usable(now) {
+			if credential.State == Pending && credential.Reason != "" {
+				// Why the bot stands in may have changed since its token came.
+				kept.Reason, kept.Message = credential.Reason, credential.Message
+			}
 			*credential = kept
 		}
 	}

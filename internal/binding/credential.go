@@ -75,7 +75,7 @@ type Account struct {
 // Credential is what one surface acts with.
 type Credential struct {
 	State State
-	// Reason and Message explain any state but User and Pending.
+	// Reason and Message explain any state but User. With Pending they are set only for the bot.
 	Reason  Reason
 	Message string
 	// Key names the actor, grant and access that the tokens are for. It outlives a rotation, and nothing else.

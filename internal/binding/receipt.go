@@ -35,6 +35,8 @@ type Receipt struct {
 	// Handover is zero if the binding has no agent, or the sidecar is too old to know of agents. With the reason
 	// TurnInFlight the sidecar holds the binding back, and answers again when it no longer does.
 	Handover Handover
+	// Doubted says that the sidecar has reported a refused token over this link.
+	Doubted bool
 }
 
 // NeedsPush reports whether the same binding has to be pushed again: it was refused, or a credential that the sidecar

@@ -9,10 +9,12 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
@@ -29,6 +31,8 @@ const (
 	lastRedial  = time.Second
 	// dialTimeout gives up on an address that swallows packets, such as that of a leader whose node is gone.
 	dialTimeout = 3 * time.Second
+	// handshakeTimeout includes the wait in a new leader's queue, when a whole fleet dials at once.
+	handshakeTimeout = 8 * time.Second
 	// maxPushBytes has room for the largest profile with long tokens.
 	maxPushBytes = 4 << 20
 )
@@ -49,7 +53,9 @@ type ClientOptions struct {
 	Roots *x509.CertPool
 	// Token returns the pod's ServiceAccount token. It is called at each dial, since the kubelet rotates the token.
 	Token func() (binding.Token, error)
-	Log   *slog.Logger
+	// LocalAddress is the one to dial from. Nil leaves the choice to the kernel.
+	LocalAddress net.Addr
+	Log          *slog.Logger
 }
 
 // Client is a sidecar's end of the link.
@@ -57,6 +63,8 @@ type Client struct {
 	options  ClientOptions
 	rejected chan binding.Fingerprint
 	again    chan struct{}
+	// rejections keeps an agent's loop of 401s from queueing reports ahead of an acknowledgement.
+	rejections *rate.Limiter
 
 	// objectUID and generation are the newest applied. Only Run uses them.
 	objectUID  string
@@ -65,11 +73,17 @@ type Client struct {
 
 // NewClient returns a client that has not dialled yet.
 func NewClient(options ClientOptions) *Client {
-	return &Client{options: options, rejected: make(chan binding.Fingerprint, 16), again: make(chan struct{}, 1)}
+	return &Client{
+		options: options, rejected: make(chan binding.Fingerprint, 16), again: make(chan struct{}, 1),
+		rejections: rate.NewLimiter(unaskedPerSecond, unaskedAtOnce),
+	}
 }
 
 // Reject tells the manager that a server refused a token. It never waits: a lost report is repeated at the next 401.
 func (c *Client) Reject(token binding.Fingerprint) {
+	if !c.rejections.Allow() {
+		return
+	}
 	select {
 	case c.rejected <- token:
 	default:
@@ -118,10 +132,12 @@ func (c *Client) link(ctx context.Context, holder Holder) (wasUp bool, err error
 	conn, err := grpc.NewClient("passthrough:///"+c.options.Address,
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: c.options.Roots, ServerName: ServerName, MinVersion: tls.VersionTLS13})),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout}),
-		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: dialTimeout}),
+		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: handshakeTimeout}),
 		grpc.WithStaticStreamWindowSize(maxPushBytes),
 		grpc.WithStaticConnWindowSize(maxPushBytes),
-		grpc.WithNoProxy(),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return (&net.Dialer{Timeout: dialTimeout, LocalAddr: c.options.LocalAddress}).DialContext(ctx, "tcp", address)
+		}),
 	)
 	if err != nil {
 		return false, err

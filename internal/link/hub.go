@@ -3,10 +3,10 @@ package link
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
+	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
@@ -14,65 +14,86 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/link/linkpb"
 )
 
-// maxReportBytes has room for a kept credential on every surface of the largest profile.
-const maxReportBytes = 256 << 10
+// What a linked sidecar can cost the manager. docs/security.md states these.
+const (
+	// maxReportBytes has room for a kept credential on every surface of the largest profile.
+	maxReportBytes = 256 << 10
+	// Past reportBytesPerSecond a link is read more slowly. Each report counts as at least leastReportBytes.
+	reportBytesPerSecond = 1 << 20
+	leastReportBytes     = 256
+	// These bound the reports that wake the reconciler though nothing was pushed.
+	unaskedPerSecond = 10
+	unaskedAtOnce    = 100
+)
 
-// HubOptions connect a Hub to the rest of the manager. Wake and Rejected must not block.
+// HubOptions connect a Hub to the rest of the manager. Only Authenticate may block.
 type HubOptions struct {
 	// Authenticate returns the pod that a ServiceAccount token is bound to.
 	Authenticate func(context.Context, binding.Token) (binding.Pod, error)
+	// Stranger is the binding of a pod that has the name of the one that Set is given, but another UID.
+	Stranger binding.Binding
 	// Wake is called when a pod's link opens or closes, and when its sidecar reports.
 	Wake func(binding.Pod)
 	// Rejected is called with a token that a server answered with 401.
-	Rejected func(binding.Fingerprint)
+	Rejected func(binding.Pod, binding.Fingerprint)
+	// Limited is called for a dial that is past a limit.
+	Limited func()
 }
 
 // Hub is the manager's end of every link. It pushes only what Set is given.
 type Hub struct {
 	options HubOptions
+	links   atomic.Int64
 
 	mu sync.Mutex
 	// streams has, under each pod name, one stream for each UID: a replaced pod's sidecar may linger.
-	streams map[podName]map[string]*stream
+	streams map[podName][]*stream
 }
 
 type podName struct{ namespace, name string }
 
+func nameOf(pod binding.Pod) podName { return podName{pod.Namespace, pod.Name} }
+
 // NewHub returns a hub with no links.
 func NewHub(options HubOptions) *Hub {
-	return &Hub{options: options, streams: map[podName]map[string]*stream{}}
+	return &Hub{options: options, streams: map[podName][]*stream{}}
 }
 
+// Links counts the open links.
+func (h *Hub) Links() int { return int(h.links.Load()) }
+
 // Set makes wanted the binding of the pod's sidecar, and reports how far it has got. It never waits: Wake is called when
-// there is more to tell. Sidecars of the same pod name and another UID get strangers instead.
-func (h *Hub) Set(pod binding.Pod, wanted, strangers binding.Binding) binding.Receipt {
+// there is more to tell.
+func (h *Hub) Set(pod binding.Pod, wanted binding.Binding) binding.Receipt {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	receipt := binding.Receipt{Delivery: binding.Unlinked}
-	for uid, stream := range h.streams[podName{pod.Namespace, pod.Name}] {
-		if uid == pod.UID {
+	for _, stream := range h.streams[nameOf(pod)] {
+		if stream.pod.UID == pod.UID {
 			receipt = stream.offer(wanted)
 		} else {
-			stream.offer(strangers)
+			stream.offer(h.options.Stranger)
 		}
 	}
 	return receipt
 }
 
-// Serve accepts links until ctx ends.
+// Serve accepts links on a TCP listener until ctx ends.
 func (h *Hub) Serve(ctx context.Context, listener net.Listener, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) error {
 	server := grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(&tls.Config{GetCertificate: certificate, MinVersion: tls.VersionTLS13})),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter + pingTimeout, Timeout: pingTimeout, MaxConnectionIdle: time.Minute}),
+		// No sidecar resumes a session.
+		grpc.Creds(credentials.NewTLS(&tls.Config{GetCertificate: certificate, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true})),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter + pingTimeout, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2}),
-		grpc.ConnectionTimeout(10*time.Second),
-		grpc.MaxConcurrentStreams(2),
+		grpc.MaxConcurrentStreams(1),
 		grpc.MaxHeaderListSize(32<<10),
 		grpc.MaxRecvMsgSize(maxReportBytes),
 		// Links are many and mostly idle, and TLS buffers already.
@@ -83,7 +104,7 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener, certificate func
 	)
 	linkpb.RegisterLinkServer(server, service{hub: h})
 	defer context.AfterFunc(ctx, server.Stop)()
-	if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := server.Serve(newDoor(ctx, listener, h.options.Limited)); ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -95,6 +116,13 @@ type service struct {
 }
 
 func (s service) Open(wire linkpb.Link_OpenServer) error {
+	from, _ := peer.FromContext(wire.Context())
+	caller := from.Addr.(callerAddress).caller
+	if caller.tried.Swap(true) {
+		_ = caller.Close()
+		return status.Error(codes.ResourceExhausted, "a connection carries one link")
+	}
+	defer caller.dismiss()
 	tokens := metadata.ValueFromIncomingContext(wire.Context(), authorizationKey)
 	if len(tokens) != 1 {
 		return status.Error(codes.Unauthenticated, "no ServiceAccount token was sent")
@@ -103,59 +131,65 @@ func (s service) Open(wire linkpb.Link_OpenServer) error {
 	if err != nil {
 		return status.Error(codes.Unauthenticated, err.Error())
 	}
+	caller.proved()
 
-	ctx, end := context.WithCancelCause(wire.Context())
-	defer end(nil)
-	stream := newStream(end)
-	s.hub.add(pod, stream)
-	defer s.hub.remove(pod, stream)
-	// Either may block on a silent sidecar. Returning ends the gRPC stream, and so both.
-	go func() { end(stream.send(ctx, wire)) }()
-	go func() { end(s.hub.receive(pod, stream, wire)) }()
-	<-ctx.Done()
-	return context.Cause(ctx)
+	stream := &stream{pod: pod, wire: wire, conn: caller}
+	s.hub.add(stream)
+	defer s.hub.remove(stream)
+	return s.hub.receive(stream)
 }
 
-func (h *Hub) add(pod binding.Pod, added *stream) {
-	defer h.options.Wake(pod)
+// add ends any older link of the same pod.
+func (h *Hub) add(added *stream) {
+	h.links.Add(1)
+	defer h.options.Wake(added.pod)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	name := podName{pod.Namespace, pod.Name}
-	if h.streams[name] == nil {
-		h.streams[name] = map[string]*stream{}
+	name := nameOf(added.pod)
+	if i := slices.IndexFunc(h.streams[name], func(s *stream) bool { return s.pod == added.pod }); i >= 0 {
+		h.streams[name][i].end()
+		h.streams[name][i] = added
+	} else {
+		h.streams[name] = append(h.streams[name], added)
 	}
-	if older := h.streams[name][pod.UID]; older != nil {
-		older.end(status.Error(codes.Aborted, "this pod has opened a newer link"))
-	}
-	h.streams[name][pod.UID] = added
 }
 
-func (h *Hub) remove(pod binding.Pod, removed *stream) {
-	defer h.options.Wake(pod)
+func (h *Hub) remove(removed *stream) {
+	h.links.Add(-1)
+	defer h.options.Wake(removed.pod)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	name := podName{pod.Namespace, pod.Name}
-	if h.streams[name][pod.UID] == removed {
-		delete(h.streams[name], pod.UID)
-	}
-	if len(h.streams[name]) == 0 {
+	name := nameOf(removed.pod)
+	if h.streams[name] = slices.DeleteFunc(h.streams[name], func(s *stream) bool { return s == removed }); len(h.streams[name]) == 0 {
 		delete(h.streams, name)
 	}
 }
 
-func (h *Hub) receive(pod binding.Pod, stream *stream, wire linkpb.Link_OpenServer) error {
-	rejections := rate.NewLimiter(10, 100)
+func (h *Hub) receive(stream *stream) error {
+	ctx := stream.wire.Context()
+	volume, unasked := rate.NewLimiter(reportBytesPerSecond, reportBytesPerSecond), rate.NewLimiter(unaskedPerSecond, unaskedAtOnce)
 	for {
-		report, err := wire.Recv()
+		report, err := stream.wire.Recv()
 		if err != nil {
 			return err
 		}
-		if acknowledgement := report.GetAcknowledgement(); acknowledgement != nil && stream.acknowledge(acknowledgement) {
-			h.options.Wake(pod)
+		if acknowledgement := report.GetAcknowledgement(); acknowledgement != nil {
+			counts, repeated := stream.acknowledge(acknowledgement)
+			if counts {
+				h.options.Wake(stream.pod)
+			}
+			if repeated {
+				// It is not dropped like a rejection, since the sidecar would not say it again.
+				_ = unasked.Wait(ctx)
+			}
 		}
-		if rejected := report.GetRejected(); rejected != "" && rejections.Allow() {
-			h.options.Rejected(binding.Fingerprint(rejected))
-			h.options.Wake(pod)
+		if rejected := report.GetRejected(); rejected != "" && unasked.Allow() {
+			stream.doubt()
+			h.options.Rejected(stream.pod, binding.Fingerprint(rejected))
+			h.options.Wake(stream.pod)
+		}
+		if err := volume.WaitN(ctx, max(proto.Size(report), leastReportBytes)); err != nil {
+			return err
 		}
 	}
 }

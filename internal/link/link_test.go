@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +28,8 @@ type fixture struct {
 	options  ClientOptions
 	rejected chan binding.Fingerprint
 	refusals chan struct{}
+
+	wakes, limited atomic.Int64
 }
 
 func pod(uid string) binding.Pod { return binding.Pod{Namespace: "agents", Name: "sb-1", UID: uid} }
@@ -48,8 +51,10 @@ func newFixture(t *testing.T) *fixture {
 			}
 			return pod(token.Reveal()), nil
 		},
-		Wake:     func(binding.Pod) {},
-		Rejected: func(token binding.Fingerprint) { f.rejected <- token },
+		Stranger: nobody,
+		Wake:     func(binding.Pod) { f.wakes.Add(1) },
+		Limited:  func() { f.limited.Add(1) },
+		Rejected: func(_ binding.Pod, token binding.Fingerprint) { f.rejected <- token },
 	})
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait)
@@ -117,7 +122,7 @@ func (f *fixture) await(check func() bool) {
 func (f *fixture) deliver(uid string, wanted binding.Binding, delivery binding.Delivery) (receipt binding.Receipt) {
 	f.t.Helper()
 	f.await(func() bool {
-		receipt = f.Set(pod(uid), wanted, nobody)
+		receipt = f.Set(pod(uid), wanted)
 		return receipt.Delivery == delivery
 	})
 	return receipt
@@ -130,7 +135,7 @@ func speaking(actor string, generation int64, credential binding.Credential) bin
 func TestABindingIsPushedOnceAndAcknowledged(t *testing.T) {
 	f := newFixture(t)
 	alice := speaking("alice", 1, binding.Credential{})
-	assert.Equal(t, binding.Unlinked, f.Set(pod("one"), alice, nobody).Delivery)
+	assert.Equal(t, binding.Unlinked, f.Set(pod("one"), alice).Delivery)
 	s := f.dial("one", &sidecar{})
 	f.deliver("one", alice, binding.Acknowledged)
 	f.deliver("one", alice, binding.Acknowledged)
@@ -142,6 +147,7 @@ func TestABindingIsPushedOnceAndAcknowledged(t *testing.T) {
 	s.stop()
 	f.deliver("one", alice, binding.Unlinked)
 	assert.Empty(t, f.streams)
+	assert.Zero(t, f.Links())
 }
 
 func TestTheAnswerToAnEarlierPushConfirmsNothing(t *testing.T) {
@@ -156,7 +162,7 @@ func TestTheAnswerToAnEarlierPushConfirmsNothing(t *testing.T) {
 	// Reports arrive in order, so once this one has, so has the answer about alice.
 	s.Reject("barrier")
 	<-f.rejected
-	assert.Equal(t, binding.Sent, f.Set(pod("one"), bob, nobody).Delivery)
+	assert.Equal(t, binding.Sent, f.Set(pod("one"), bob).Delivery)
 	s.stall <- struct{}{}
 	f.deliver("one", bob, binding.Acknowledged)
 }
@@ -166,7 +172,7 @@ func TestAReplacedPodsSidecarIsLoggedOutAndGetsNothingOfItsSuccessors(t *testing
 	old := f.dial("old", &sidecar{})
 	f.deliver("old", speaking("alice", 1, binding.Credential{}), binding.Acknowledged)
 	bob := speaking("bob", 2, binding.Credential{})
-	assert.Equal(t, binding.Unlinked, f.Set(pod("new"), bob, nobody).Delivery)
+	assert.Equal(t, binding.Unlinked, f.Set(pod("new"), bob).Delivery)
 	f.dial("new", &sidecar{})
 	f.deliver("new", bob, binding.Acknowledged)
 	f.await(func() bool { held, _, _ := old.state(); return held.Withheld != nil })
@@ -226,7 +232,7 @@ func TestARefusedTokenOpensNoLink(t *testing.T) {
 	s := f.dial("forged", &sidecar{})
 	<-f.refusals
 	<-f.refusals
-	assert.Equal(t, binding.Unlinked, f.Set(pod("forged"), speaking("alice", 1, binding.Credential{}), nobody).Delivery)
+	assert.Equal(t, binding.Unlinked, f.Set(pod("forged"), speaking("alice", 1, binding.Credential{})).Delivery)
 	_, pushes, _ := s.state()
 	assert.Zero(t, pushes)
 }

@@ -1,7 +1,7 @@
 package link
 
 import (
-	"context"
+	"io"
 	"reflect"
 	"sync"
 	"time"
@@ -15,78 +15,80 @@ const resendAfter = 500 * time.Millisecond
 
 // stream is the manager's end of one link. Only the latest binding matters, so a slow sidecar skips the ones between.
 type stream struct {
-	end    context.CancelCauseFunc
-	unsent chan struct{}
+	pod  binding.Pod
+	wire linkpb.Link_OpenServer
+	conn io.Closer
 
 	mu       sync.Mutex
 	number   uint64
 	latest   binding.Binding
+	sending  bool
 	pushedAt time.Time
 	answered bool
 	receipt  binding.Receipt
+	doubted  bool
 }
 
-func newStream(end context.CancelCauseFunc) *stream {
-	return &stream{end: end, unsent: make(chan struct{}, 1)}
-}
+// end also interrupts a send or a receive that a silent sidecar holds up.
+func (s *stream) end() { _ = s.conn.Close() }
 
 // offer pushes a binding unless the sidecar has it, or is about to.
 func (s *stream) offer(wanted binding.Binding) binding.Receipt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.number == 0 || !reflect.DeepEqual(wanted, s.latest):
+	if s.number == 0 || !reflect.DeepEqual(wanted, s.latest) {
 		s.latest, s.receipt = wanted, binding.Receipt{Delivery: binding.Sent}
-	case s.receipt.NeedsPush(time.Now()) && s.answered && time.Since(s.pushedAt) >= resendAfter:
+		s.push()
+	} else if s.receipt.NeedsPush(time.Now()) && s.answered && time.Since(s.pushedAt) >= resendAfter {
 		// The receipt stands until the sidecar says otherwise.
-	default:
-		return s.receipt
+		s.push()
 	}
-	s.number, s.pushedAt, s.answered = s.number+1, time.Now(), false
-	select {
-	case s.unsent <- struct{}{}:
-	default:
-	}
-	return s.receipt
+	receipt := s.receipt
+	receipt.Doubted = s.doubted
+	return receipt
 }
 
-func (s *stream) send(ctx context.Context, wire linkpb.Link_OpenServer) error {
+// push needs the lock. A goroutine runs only while there is something to send, since most links are idle.
+func (s *stream) push() {
+	s.number, s.pushedAt, s.answered = s.number+1, time.Now(), false
+	if !s.sending {
+		s.sending = true
+		go s.send()
+	}
+}
+
+func (s *stream) send() {
 	for sent := uint64(0); ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-s.unsent:
-		}
 		s.mu.Lock()
 		number, latest := s.number, s.latest
+		s.sending = number != sent
 		s.mu.Unlock()
 		if number == sent {
-			continue
+			return
 		}
-		if err := wire.Send(encodePush(number, latest, time.Now())); err != nil {
-			return err
+		if s.wire.Send(encodePush(number, latest, time.Now())) != nil {
+			s.end()
+			return
 		}
 		sent = number
 	}
 }
 
-// acknowledge records the answer to the latest push, and reports whether this is it.
-func (s *stream) acknowledge(acknowledgement *linkpb.Acknowledgement) bool {
+// acknowledge records an answer. It counts only if it is to the latest push, and is repeated if that had one already.
+func (s *stream) acknowledge(acknowledgement *linkpb.Acknowledgement) (counts, repeated bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	final := s.answered && s.receipt.Handover.Reason != binding.TurnInFlight
 	if s.number == 0 || acknowledgement.GetNumber() != s.number || final {
-		return false
+		return false, false
 	}
-	s.answered = true
-	if text := acknowledgement.GetError(); text != "" {
-		s.receipt = binding.Receipt{Delivery: binding.Refused, Error: text}
-	} else {
-		handover := acknowledgement.GetHandover()
-		s.receipt = binding.Receipt{
-			Delivery: binding.Acknowledged, Kept: decodeKept(acknowledgement.GetKept(), time.Now()),
-			Handover: binding.Handover{Reason: binding.Reason(handover.GetReason()), Message: handover.GetMessage()},
-		}
-	}
-	return true
+	repeated = s.answered
+	s.answered, s.receipt = true, decodeReceipt(acknowledgement, s.latest, time.Now())
+	return true, repeated
+}
+
+func (s *stream) doubt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.doubted = true
 }

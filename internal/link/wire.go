@@ -109,32 +109,4 @@ func decodeCredential(c *linkpb.Credential, now time.Time) binding.Credential {
 	return decoded
 }
 
-// encodeKept describes, without their secrets, the credentials that are held although the push had none.
-func encodeKept(pushed, held binding.Binding, now time.Time) map[string]*linkpb.Credential {
-	kept, offered := map[string]*linkpb.Credential{}, pushed.Credentials()
-	for id, credential := range held.Surfaces() {
-		if len(credential.Tokens) > 0 && len(offered[id].Tokens) == 0 {
-			encoded := encodeCredential(*credential, now)
-			for _, token := range encoded.GetTokens() {
-				token.Token = ""
-			}
-			kept[string(id)] = encoded
-		}
-	}
-	return kept
-}
-
-func decodeKept(encoded map[string]*linkpb.Credential, now time.Time) map[binding.SurfaceID]binding.Credential {
-	kept := make(map[binding.SurfaceID]binding.Credential, len(encoded))
-	for id, wire := range encoded {
-		credential := decodeCredential(wire, now)
-		// Tokens are minted with whole seconds. Rounding undoes the time on the wire, so the status does not move.
-		for i, token := range credential.Tokens {
-			credential.Tokens[i].IssuedAt, credential.Tokens[i].ExpiresAt = token.IssuedAt.Round(time.Second), token.ExpiresAt.Round(time.Second)
-		}
-		kept[binding.SurfaceID(id)] = credential
-	}
-	return kept
-}
-
 func milliseconds(count int64) time.Duration { return time.Duration(count) * time.Millisecond }

@@ -47,9 +47,9 @@ func TestABindingArrivesWholeWithItsLifetimesOnTheReceiversClock(t *testing.T) {
 func TestTheTimeOnTheWireDoesNotMoveAKeptTokensTimes(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
 	held := fullBinding(now)
-	kept := decodeKept(encodeKept(binding.Binding{}, held, now.Add(time.Minute)), now.Add(time.Minute+300*time.Millisecond))
+	kept := decodeKept(encodeKept(binding.Binding{}, held, now.Add(time.Minute))["github"], now.Add(time.Minute+300*time.Millisecond))
 	for i, token := range held.GitHub.Tokens {
-		token.Token = binding.Token{}
-		assert.Equal(t, token, kept[binding.GitHubSurface].Tokens[i])
+		token.Token, token.Owner = binding.Token{}, ""
+		assert.Equal(t, token, kept.Tokens[i])
 	}
 }

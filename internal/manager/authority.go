@@ -95,3 +95,11 @@ func (a *authority) leaf(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	}
 	return a.current, nil
 }
+
+// expirations returns when the authority ends, and the certificate that a caller would get now.
+func (a *authority) expirations() (authority, leaf time.Time) {
+	if current, err := a.leaf(nil); err == nil {
+		leaf = current.Leaf.NotAfter
+	}
+	return a.ca.Leaf.NotAfter, leaf
+}

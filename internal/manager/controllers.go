@@ -16,6 +16,7 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/connect"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
 	"github.com/sandbox-identity/sandbox-identity/internal/link"
+	"github.com/sandbox-identity/sandbox-identity/internal/metrics"
 	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
 	"github.com/sandbox-identity/sandbox-identity/internal/tokens"
 	"github.com/sandbox-identity/sandbox-identity/internal/trust"
@@ -45,8 +46,10 @@ func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, a
 		cache := tokens.New(ctx, waker.Wake)
 		hub := link.NewHub(link.HubOptions{
 			Authenticate: reviewer{live}.podOf,
-			Wake:         func(pod binding.Pod) { waker.Wake(client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}) },
-			Rejected:     cache.Reject,
+			Stranger:     controllers.Stranger,
+			Wake:         func(pod binding.Pod) { waker.Wake(keyOf(pod)) },
+			Rejected:     func(pod binding.Pod, token binding.Fingerprint) { cache.Reject(token, keyOf(pod)) },
+			Limited:      func() { metrics.Dialed(metrics.DialLimited) },
 		})
 		if err := controllers.Setup(ctx, mgr, controllers.Options{
 			Namespace: options.Namespace, Sidecars: hub, Tokens: cache, Waker: waker,
@@ -57,6 +60,10 @@ func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, a
 		if !mgr.GetCache().WaitForCacheSync(ctx) {
 			return nil
 		}
+		sources := metrics.Sources{Cache: mgr.GetCache(), Links: hub.Links, Certificates: authority.expirations, GrantLapses: grants.LapsesAt}
+		if err := metrics.Lead(ctx, sources); err != nil {
+			return err
+		}
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.LinkAddress)
 		if err != nil {
 			return fmt.Errorf("listening for sidecars: %w", err)
@@ -65,6 +72,10 @@ func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, a
 		return hub.Serve(ctx, listener, authority.leaf)
 	}
 	return mgr.Add(ctrlmanager.RunnableFunc(lead))
+}
+
+func keyOf(pod binding.Pod) client.ObjectKey {
+	return client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}
 }
 
 func providerNetwork(extraCAFile string) (*oauth.Network, error) {

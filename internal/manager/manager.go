@@ -27,8 +27,8 @@ const minCertificateLife = 10 * time.Second
 type Options struct {
 	// Namespace holds the manager's Secrets, its lease and the connections.
 	Namespace string
-	// The addresses to listen on. "0" turns the probes or the metrics off.
-	LinkAddress, ProbeAddress, MetricsAddress string
+	// The addresses to listen on. "0" turns any but the link off.
+	LinkAddress, ProbeAddress, MetricsAddress, PprofAddress string
 	// ExtraCAFile may name PEM authorities for providers.
 	ExtraCAFile string
 	// PublicURL is where people's browsers reach ConnectAddress, which serves the pages for connecting. It may be empty.
@@ -91,6 +91,7 @@ func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 		Cache:                  caching,
 		NewCache:               options.newCache,
 		HealthProbeBindAddress: options.ProbeAddress,
+		PprofBindAddress:       options.PprofAddress,
 		Metrics:                metricsserver.Options{BindAddress: options.MetricsAddress},
 
 		// Two managers would each push to the sidecars that they hold, and fight over the status. So there is no switch

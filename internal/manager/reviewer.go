@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/metrics"
 	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
 )
 
@@ -20,8 +21,19 @@ type reviewer struct{ client client.Client }
 func (r reviewer) podOf(ctx context.Context, token binding.Token) (binding.Pod, error) {
 	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token.Reveal(), Audiences: []string{podspec.TokenAudience}}}
 	if err := r.client.Create(ctx, review); err != nil {
+		metrics.Dialed(metrics.DialReviewFailed)
 		return binding.Pod{}, fmt.Errorf("the manager could not have the token reviewed: %s", binding.Redact(err.Error(), token))
 	}
+	pod, err := reviewedPod(review)
+	if err != nil {
+		metrics.Dialed(metrics.DialUnauthenticated)
+		return pod, err
+	}
+	metrics.Dialed(metrics.DialAccepted)
+	return pod, nil
+}
+
+func reviewedPod(review *authenticationv1.TokenReview) (binding.Pod, error) {
 	// An authenticator that knows nothing of audiences accepts a token without naming any.
 	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, podspec.TokenAudience) {
 		return binding.Pod{}, errors.New("the token is not a live ServiceAccount token for the audience " + podspec.TokenAudience)

@@ -4,6 +4,8 @@ package tokens
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,13 +53,18 @@ type Cache[W comparable] struct {
 
 	mu      sync.Mutex
 	entries map[entryID]*entry[W]
-	sweptAt time.Time
+	// interests has the entries that each waiter uses. They in turn list the waiter.
+	interests map[W]*interest[W]
+	sweptAt   time.Time
 }
 
-// New returns an empty cache. Its mints end with ctx. When one does, wake is called for whoever has asked since the
-// last, and must not block.
+// interest has what a waiter asked for before its last Done, and since.
+type interest[W comparable] struct{ standing, renewed []*entry[W] }
+
+// New returns an empty cache. Its mints end with ctx. When one does, wake is called for whoever uses that
+// credential, and must not block.
 func New[W comparable](ctx context.Context, wake func(W)) *Cache[W] {
-	return &Cache[W]{ctx: ctx, wake: wake, entries: map[entryID]*entry[W]{}, sweptAt: time.Now()}
+	return &Cache[W]{ctx: ctx, wake: wake, entries: map[entryID]*entry[W]{}, interests: map[W]*interest[W]{}, sweptAt: time.Now()}
 }
 
 // Get answers at once, and starts a mint if one is due.
@@ -78,20 +85,50 @@ func (c *Cache[W]) Get(request Request, waiter W) Answer {
 		e.begin(now)
 		go c.mint(e, request, e.rejected)
 	}
-	// Whoever uses the token must hear of a mint that another's 401 causes, since it may end the token. A fixed token is
-	// not minted again, so its list would only grow.
-	if e.minting() || !request.Fixed {
-		e.waiters[waiter] = struct{}{}
+	// Whoever uses the token must hear of a mint that another's 401 causes, since it may end the token.
+	e.waiters[waiter] = struct{}{}
+	if c.interests[waiter] == nil {
+		c.interests[waiter] = &interest[W]{}
 	}
+	c.interests[waiter].renewed = append(c.interests[waiter].renewed, e)
 	return e.answer(request, now)
 }
 
-// Reject makes the next Get mint anew for a token that a server refused, at most once in five minutes.
-func (c *Cache[W]) Reject(token binding.Fingerprint) {
+// Done says that the waiter uses what it has asked for since its last Done, and nothing else.
+func (c *Cache[W]) Done(waiter W) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now := time.Now()
-	for _, e := range c.entries {
+	i := c.interests[waiter]
+	if i == nil {
+		return
+	}
+	for _, e := range i.standing {
+		if !slices.Contains(i.renewed, e) {
+			delete(e.waiters, waiter)
+		}
+	}
+	if i.standing, i.renewed = i.renewed, nil; len(i.standing) == 0 {
+		delete(c.interests, waiter)
+	}
+}
+
+// Has reports whether anyone has asked for the credential, so that to ask again would cause no further mint.
+func (c *Cache[W]) Has(request Request) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.entries[entryID{request.Key, request.Revision}] != nil
+}
+
+// Reject makes the next Get mint anew for a token that a server refused, at most once in five minutes. Only the word of a
+// waiter that uses the token counts.
+func (c *Cache[W]) Reject(token binding.Fingerprint, waiter W) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i, now := c.interests[waiter], time.Now()
+	if i == nil {
+		return
+	}
+	for _, e := range slices.Concat(i.standing, i.renewed) {
 		if rejected, ok := e.tokens[token]; ok && !e.minting() && now.Sub(e.forcedAt) >= forcedMintInterval {
 			e.rejected, e.forcedAt = rejected, now
 		}
@@ -105,11 +142,10 @@ func (c *Cache[W]) mint(e *entry[W], request Request, rejected binding.Token) {
 	credential.Key = request.Key
 
 	c.mu.Lock()
-	waiters := e.waiters
 	e.finish(credential, err, time.Now())
-	e.waiters = map[W]struct{}{}
+	waiters := slices.Collect(maps.Keys(e.waiters))
 	c.mu.Unlock()
-	for waiter := range waiters {
+	for _, waiter := range waiters {
 		c.wake(waiter)
 	}
 }

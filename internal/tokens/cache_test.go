@@ -180,10 +180,10 @@ func TestATokenThatIsBornExpiredIsAFailure(t *testing.T) {
 func TestRejectionsForceOneMintInFiveMinutes(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		rejectHeld := func() string {
-			f.Reject(f.settled().Credential.Tokens[0].Token.Fingerprint())
+			f.Reject(f.settled().Credential.Tokens[0].Token.Fingerprint(), "sandbox")
 			return tokenOf(f.settled())
 		}
-		f.Reject(binding.NewToken("never issued").Fingerprint())
+		f.Reject(binding.NewToken("never issued").Fingerprint(), "sandbox")
 		assert.Equal(t, "token-2", rejectHeld())
 		assert.Equal(t, "token-2", rejectHeld())
 		pass(5 * time.Minute)
@@ -207,7 +207,7 @@ func TestEverySandboxHearsWhenAnothersRejectionEndsTheirToken(t *testing.T) {
 		token := f.settled().Credential.Tokens[0].Token
 		f.Get(f.request, "idle")
 		f.failWith(binding.Failf(binding.AccessRefused, "offboarded"))
-		f.Reject(token.Fingerprint())
+		f.Reject(token.Fingerprint(), "sandbox")
 		f.settled()
 		assert.Contains(t, f.woken, "idle")
 	})
@@ -219,5 +219,30 @@ func TestAnOldFailureIsNotReportedToWhoeverComesBackLater(t *testing.T) {
 		require.NotNil(t, f.settled().Failure)
 		pass(time.Minute)
 		assert.Equal(t, Answer{PendingSince: time.Now()}, f.Get(f.request, "sandbox"))
+	})
+}
+
+func TestOnlyASandboxThatUsesATokenCanRejectIt(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.Get(f.request, "former")
+		token := f.settled().Credential.Tokens[0].Token
+		f.Done("former")
+		f.Get(Request{Key: "other", Mint: f.mint}, "former")
+		f.Done("former")
+		f.Reject(token.Fingerprint(), "former")
+		f.Reject(token.Fingerprint(), "unknown")
+		assert.Equal(t, "token-1", tokenOf(f.settled()))
+	})
+}
+
+func TestASandboxThatAsksForNothingIsForgotten(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.Get(f.request, "gone")
+		f.Done("gone")
+		f.Done("gone")
+		pass(time.Second)
+		assert.Empty(t, f.woken)
+		assert.Empty(t, f.interests)
+		assert.True(t, f.Has(f.request))
 	})
 }

@@ -101,7 +101,7 @@ func (e *entry[W]) finish(credential binding.Credential, err error, now time.Tim
 		e.fail(binding.FailureOf(err), now)
 		return
 	}
-	*e = entry[W]{credential: credential, mintedAt: now, forcedAt: e.forcedAt, askedAt: e.askedAt}
+	*e = entry[W]{credential: credential, mintedAt: now, forcedAt: e.forcedAt, waiters: e.waiters, askedAt: e.askedAt}
 	e.tokens = make(map[binding.Fingerprint]binding.Token, len(credential.Tokens))
 	for _, token := range credential.Tokens {
 		e.tokens[token.Token.Fingerprint()] = token.Token

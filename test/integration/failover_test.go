@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
 	"github.com/sandbox-identity/sandbox-identity/test/rig/rigtest"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/github"
@@ -29,6 +30,7 @@ func TestInAWorldOfTheirOwn(t *testing.T) {
 	world := rigtest.OwnWorld(t, rig.Options{})
 	l := &leadership{world, world.Manager}
 	_ = t.Run("a restarted manager keeps the speaker, never the creator", l.restartKeepsTheSpeaker) &&
+		t.Run("a restarted manager mints only what a sidecar lacks", l.restartMintsOnlyWhatIsLacking) &&
 		t.Run("a restarted manager refreshes no agent", l.restartRefreshesNoAgent) &&
 		t.Run("a manager stopped in the middle of a refresh loses no grant", l.stopLosesNoGrant) &&
 		t.Run("a new grant outlasts a slow refresh of the old one", l.newGrantStays) &&
@@ -71,6 +73,44 @@ func (l *leadership) restartKeepsTheSpeaker(t *testing.T) {
 	for _, past := range a.history()[since:] {
 		assert.NotEqual(t, v1alpha1.Actor("alice"), past.Actor)
 	}
+}
+
+func (l *leadership) restartMintsOnlyWhatIsLacking(t *testing.T) {
+	f := setUpIn(t, l.world, rig.TenantOptions{Profile: narrowed})
+	// Each has an actor of its own, and so shares no token.
+	agents := map[string]*agent{}
+	for _, actor := range []string{"alice", "bob", "carol"} {
+		agents[actor] = f.startPod(rig.SandboxOptions{Name: actor, Creator: actor})
+	}
+	// A token that has just been issued is not reported when it is refused.
+	agents["alice"].await(func(c *assert.CollectT, s status) {
+		assert.Greater(c, time.Since(s.GitHub.TokenIssueTime.Time), binding.SettlingTime)
+	})
+	before := f.GitHub.Counts()
+
+	require.NoError(t, l.leader.Stop())
+	l.leader = l.startReplica(f)
+	for _, a := range agents {
+		f.eventually(func(c *assert.CollectT) { assert.Equal(c, 2, strings.Count(a.Sidecar.Log(), "linked to the manager")) })
+	}
+	// An edit that has gone through every sandbox shows that the new leader has heard from them all.
+	f.editProfile(func(spec *profileSpec) { spec.MCPServers = nil })
+	for _, a := range agents {
+		a.await(func(c *assert.CollectT, s status) { assert.Nil(c, s.MCP) })
+	}
+	agents["alice"].pushesAs("alice-gh")
+	agents["carol"].pushesAs(f.GitHub.App().BotLogin)
+	assert.Equal(t, before.ScopedMints, f.GitHub.Counts().ScopedMints)
+	assert.Equal(t, before.InstallationMints, f.GitHub.Counts().InstallationMints)
+
+	agents["bob"].Sidecar.Kill()
+	require.NoError(t, agents["bob"].StartSidecar())
+	f.eventually(func(c *assert.CollectT) { assert.Equal(c, before.ScopedMints+1, f.GitHub.Counts().ScopedMints) })
+	agents["bob"].pushesAs("bob-gh")
+
+	f.GitHub.RevokeGrant("alice-gh")
+	agents["alice"].probeGitHub()
+	agents["alice"].await(func(c *assert.CollectT, s status) { assert.Equal(c, string(binding.GrantRevoked), s.GitHub.Reason) })
 }
 
 func (l *leadership) stopLosesNoGrant(t *testing.T) {
