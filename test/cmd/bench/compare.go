@@ -47,3 +47,9 @@ func (c comparison) p99(name, baselineName string) row {
 func timeRow(name string, took time.Duration) row {
 	return row{name: name, value: ms(took), unit: milliseconds}
 }
+
+// speed is that of moving size bytes in the median time.
+func (c comparison) speed(name, baselineName string, size int) row {
+	of := func(times []time.Duration) float64 { return float64(size) / megabyte / rounds.Median(times).Seconds() }
+	return row{name: name, value: of(c.product), unit: megabytesPerSecond}.beside(baselineName, of(c.baseline))
+}

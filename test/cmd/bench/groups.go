@@ -30,5 +30,11 @@ const (
 var groups = []group{
 	{name: "switch", tier: quick, measure: onSample(measureSwitch)},
 
-	{name: "clients", tier: quick, measure: onSample(measureClients)},
+	{name: "rest", tier: quick, measure: onSample(measureREST)},
+	{name: "mcp", tier: quick, measure: onSample(measureMCP)},
+	{name: "git-small", tier: quick, measure: onSample(measureSmallGit)},
+	{name: "git-large", tier: full, measure: onSample(measureLargeGit)},
+	{name: "download", tier: quick, measure: onSample(measureDownload)},
+	{name: "distant", tier: quick, measure: onSample(measureDistant)},
+	{name: "dispatch", tier: quick, measure: onSample(measureDispatch)},
 }
