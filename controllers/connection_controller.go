@@ -10,9 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -32,6 +35,7 @@ type connectionReconciler struct {
 	grants    *grants.Store
 	recorder  events.EventRecorder
 	startedAt time.Time
+	workers   providerWorkers
 	// setbacks has a setback for each connection whose provider has failed, by the connection's name.
 	setbacks sync.Map
 }
@@ -62,18 +66,25 @@ func (c *connection) recheckAfter(wait time.Duration) {
 }
 
 func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
+	r.grants.UseCache(r.catalog.cache)
 	connections := &v1alpha1.ActorConnectionList{}
 	ofActor, ofProvider := r.catalog.indexed(connections, byActor), r.catalog.indexed(connections, byProvider)
 	return ctrl.NewControllerManagedBy(mgr).Named("actorconnection").
 		// A connection concerns its actor's others too, since two for one provider are both void.
 		Watches(&v1alpha1.ActorConnection{}, r.catalog.viaActor(ofActor), specChanged).
-		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor)).
+		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor), grantChanged).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.concernedBy)).
 		Watches(&corev1.Secret{}, r.catalog.providersOfSecret().then(ofProvider).handler()).
 		Watches(&v1alpha1.CredentialProvider{}, ofProvider.handler()).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		WatchesRawSource(&r.workers.waker).
+		WithOptions(controller.Options{MaxConcurrentReconciles: callingWorkers}).
 		Complete(r)
 }
+
+// grantChanged passes over the claim that precedes each refresh, which would wake everything of its actor's.
+var grantChanged = builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	return !grants.OnlyClaimDiffers(e.ObjectOld.(*corev1.Secret), e.ObjectNew.(*corev1.Secret))
+}})
 
 // concernedBy maps an attempt to its connection, and a grant that gives up its account to those that wait for it.
 func (r *connectionReconciler) concernedBy(ctx context.Context, object client.Object) []reconcile.Request {
@@ -88,8 +99,19 @@ func (r *connectionReconciler) concernedBy(ctx context.Context, object client.Ob
 }
 
 func (r *connectionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	c, err := r.gather(ctx, req.NamespacedName)
-	if c == nil {
+	object, err := find[v1alpha1.ActorConnection](ctx, r.catalog.cache, req.NamespacedName)
+	if object == nil || object.DeletionTimestamp != nil {
+		// What is left of it is the revocationReconciler's business.
+		r.setbacks.Delete(req.Name)
+		return ctrl.Result{}, err
+	}
+	giveBack, ok := r.workers.take(object.Spec.ProviderRef.Name, req.NamespacedName)
+	if !ok {
+		return ctrl.Result{}, nil
+	}
+	defer giveBack()
+	c, err := r.gather(ctx, object)
+	if err != nil {
 		return ctrl.Result{}, err
 	}
 	for _, stage := range []func(context.Context, *connection) error{r.adopt, r.authorize, r.identify, r.keepAlive} {
@@ -103,20 +125,14 @@ func (r *connectionReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 	return r.report(ctx, c)
 }
 
-// gather returns nil for a connection that is gone, which is the revocationReconciler's business.
-func (r *connectionReconciler) gather(ctx context.Context, key client.ObjectKey) (*connection, error) {
-	object, err := find[v1alpha1.ActorConnection](ctx, r.catalog.cache, key)
-	if object == nil || object.DeletionTimestamp != nil {
-		r.setbacks.Delete(key.Name)
-		return nil, err
-	}
+func (r *connectionReconciler) gather(ctx context.Context, object *v1alpha1.ActorConnection) (*connection, error) {
 	c := &connection{ActorConnection: object}
 	// A grant is stored before its attempt ends, so the attempt is read first.
 	attempt, attemptErr := r.catalog.secret(ctx, grants.AuthorizationName(c.UID))
 	if attempt != nil {
 		c.attempt = new(grants.ParseAuthorization(attempt))
 	}
-	var secretErr, providerErr error
+	var secretErr, providerErr, err error
 	if c.secret, secretErr = r.catalog.secret(ctx, c.Name); c.secret != nil {
 		if grant, err := grants.Parse(c.secret); err == nil {
 			c.grant = &grant

@@ -21,13 +21,15 @@ type profileReconciler struct {
 	catalog catalog
 	github  surfaces.GitHub
 	mcp     surfaces.MCP
+	workers providerWorkers
 }
 
 func (r *profileReconciler) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.SandboxIdentityProfile{}, specChanged).
 		Watches(&v1alpha1.CredentialProvider{}, r.catalog.profilesOfProvider().handler()).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		WatchesRawSource(&r.workers.waker).
+		WithOptions(controller.Options{MaxConcurrentReconciles: callingWorkers}).
 		Complete(r)
 }
 
@@ -35,6 +37,13 @@ func (r *profileReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	profile, err := find[v1alpha1.SandboxIdentityProfile](ctx, r.catalog.cache, req.NamespacedName)
 	if profile == nil {
 		return ctrl.Result{}, err
+	}
+	if github := profile.Spec.GitHub; github != nil {
+		giveBack, ok := r.workers.take(github.ProviderRef.Name, req.NamespacedName)
+		if !ok {
+			return ctrl.Result{}, nil
+		}
+		defer giveBack()
 	}
 	updated := profile.DeepCopy()
 	recheck := setChecked(&updated.Status.Conditions, updated, r.check(ctx, profile), met(v1alpha1.ReasonVerified, "every surface's provider is Ready"))

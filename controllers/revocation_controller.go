@@ -29,6 +29,7 @@ type revocationReconciler struct {
 	services map[v1alpha1.ProviderType]service
 	grants   *grants.Store
 	recorder events.EventRecorder
+	workers  providerWorkers
 }
 
 func (r *revocationReconciler) setup(mgr ctrl.Manager) error {
@@ -39,9 +40,10 @@ func (r *revocationReconciler) setup(mgr ctrl.Manager) error {
 		return requests
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("revocation").
-		For(&corev1.Secret{}).
+		For(&corev1.Secret{}, grantChanged).
 		Watches(&v1alpha1.ActorConnection{}, handler.EnqueueRequestsFromMapFunc(secretsOf), specChanged).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		WatchesRawSource(&r.workers.waker).
+		WithOptions(controller.Options{MaxConcurrentReconciles: callingWorkers}).
 		Complete(r)
 }
 
@@ -50,6 +52,11 @@ func (r *revocationReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 	if secret == nil {
 		return ctrl.Result{}, err
 	}
+	giveBack, ok := r.workers.take(grants.StampOf(secret).Provider, req.NamespacedName)
+	if !ok {
+		return ctrl.Result{}, nil
+	}
+	defer giveBack()
 	var retryAfter time.Duration
 	if secret.Type == grants.AuthorizationSecretType {
 		attempt := grants.ParseAuthorization(secret)

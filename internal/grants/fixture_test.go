@@ -33,6 +33,7 @@ type fixture struct {
 	t     *testing.T
 	kube  client.Client
 	store *Store
+	gate  *oauth.Gate
 	// down fails every write. deaf stores the next write, and then fails it.
 	down, deaf atomic.Bool
 
@@ -47,7 +48,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{t: t, issuer: "https://sso.example.test", clientID: "manager"}
+	f := &fixture{t: t, gate: oauth.NewGate("sso"), issuer: "https://sso.example.test", clientID: "manager"}
 	scheme := runtime.NewScheme()
 	require.NoError(t, errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
 	f.kube = fake.NewClientBuilder().WithScheme(scheme).WithInterceptorFuncs(interceptor.Funcs{
@@ -111,8 +112,8 @@ func (f *fixture) sent() (times []time.Time) {
 }
 
 func (f *fixture) Client(context.Context, ClientRef) (oauth.Client, error) {
-	token := oauth.Endpoint{URL: f.issuer + "/token", HTTP: &http.Client{Transport: f}}
-	return oauth.Client{Provider: "sso", Issuer: f.issuer, ID: f.clientID, Token: token}, nil
+	token := oauth.Endpoint{URL: f.issuer + "/token", Via: f}
+	return oauth.Client{Gate: f.gate, Issuer: f.issuer, ID: f.clientID, Token: token}, nil
 }
 
 func (*fixture) Check(context.Context, Grant) error { return nil }

@@ -50,6 +50,8 @@ type record struct {
 	ForcedAt time.Time `json:"forcedAt,omitzero"`
 	// Unanswered says that a refresh was sent, and its answer never stored.
 	Unanswered bool `json:"unanswered,omitempty"`
+	// Spoilt is set while the last refresh has brought a refresh token and nothing else of use.
+	Spoilt spoilt `json:"spoilt,omitzero"`
 	// Revoked says that the provider called the refresh token dead, which is final.
 	Revoked bool `json:"revoked,omitempty"`
 	// Refused says that the provider turns away a token that cannot be refreshed. That may pass.
@@ -152,7 +154,7 @@ func (g Grant) renewed(tokens oauth.Tokens) Grant {
 		g.refresh = tokens.Refresh
 	}
 	g.record.IssuedAt, g.record.RefreshExpiresAt = tokens.Access.IssuedAt, tokens.RefreshExpiresAt
-	g.record.Claim, g.record.Unanswered, g.record.Revoked = claim{}, false, false
+	g.record.Claim, g.record.Spoilt, g.record.Unanswered, g.record.Revoked = claim{}, spoilt{}, false, false
 	g.record.AskAgain = g.Account().Key == "" && !g.Account().CheckedAt.IsZero()
 	return g
 }

@@ -179,6 +179,11 @@ func (s *Store) redeem(ctx context.Context, server Server, a Authorization, ask 
 	if answer != nil {
 		return answer, nil
 	}
+	client, leave, answer := client.Reserve(ctx)
+	if answer != nil {
+		return answer, nil
+	}
+	defer leave()
 	_, settled, err := s.begin(time.Now())
 	if err != nil {
 		return nil, err
@@ -188,6 +193,7 @@ func (s *Store) redeem(ctx context.Context, server Server, a Authorization, ask 
 	defer cancel()
 	client.Issuer = a.Issuer
 	tokens, answer := ask(ctx, client)
+	leave()
 	if answer != nil {
 		return answer, nil
 	}

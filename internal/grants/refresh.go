@@ -3,7 +3,6 @@ package grants
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -12,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/metrics"
 	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
 )
 
@@ -20,14 +20,22 @@ const (
 	ShutdownDelay = oauth.RequestTimeout + 10*time.Second
 	// claimLife adds a margin for the difference between two managers' clocks.
 	claimLife = ShutdownDelay + 20*time.Second
+	// claimTimeout leaves the provider most of its time after a slow claim. A request that is cut short loses the grant.
+	claimTimeout = 10 * time.Second
+	// spoiltPause is the time between refreshes whose answers are of no use.
+	spoiltPause = time.Minute
 	// forcedRefreshInterval bounds the refreshes that 401s can cause.
 	forcedRefreshInterval = 5 * time.Minute
 )
 
-// claim is the right to spend a refresh token, which works once. Some providers end the grant if it is sent twice.
-type claim struct {
-	ID    string    `json:"id"`
+// spoilt is stored with the grant, since each new refresh token makes a new revision, which starts with no back-off.
+type spoilt struct {
+	Cause string    `json:"cause"`
 	Until time.Time `json:"until"`
+}
+
+func (s spoilt) failure(now time.Time) error {
+	return &binding.Failure{Reason: binding.ProviderUnavailable, Message: s.Cause, RetryAfter: s.Until.Sub(now)}
 }
 
 // AnyAge is the MaxAge of a caller who only needs a token that works.
@@ -38,6 +46,9 @@ type Want struct {
 	Name   string
 	ID     binding.Fingerprint
 	MaxAge time.Duration
+	// Seen is the Revision that the caller found in the cache, which saves a read if the cache still has it. It is empty
+	// if the caller may know of a later write.
+	Seen binding.Fingerprint
 	// Rejected is an access token that a server refused. If it is the grant's, it is replaced, unless that was done in
 	// the last five minutes.
 	Rejected binding.Token
@@ -48,8 +59,8 @@ type Want struct {
 // Fresh returns the grant, refreshed first if that is due. New tokens are stored before they are returned, even if ctx
 // ends meanwhile. However many callers and managers ask at once, the refresh token is sent once.
 func (s *Store) Fresh(ctx context.Context, want Want, server Server) (Grant, error) {
-	for pauses := newPauses(); ; {
-		grant, secret, err := s.read(ctx, want.Name, want.ID)
+	for pauses := newPauses(); ; want.Seen = "" {
+		grant, secret, err := s.readWanted(ctx, want)
 		if err != nil {
 			return Grant{}, err
 		}
@@ -63,22 +74,30 @@ func (s *Store) Fresh(ctx context.Context, want Want, server Server) (Grant, err
 		if err := server.Check(ctx, grant); err != nil {
 			return Grant{}, err
 		}
-		if !s.claimed(grant, now) {
-			if !grant.due(want, now) {
-				return grant, nil
-			}
-			client, err := grant.Client(ctx, server)
-			if err != nil {
-				return Grant{}, err
-			}
-			if grant, err = s.refresh(grant, secret, want, client); !apierrors.IsConflict(err) {
-				return grant, err
+		switch {
+		case s.claimed(grant, now):
+		case !grant.due(want, now):
+			return grant, nil
+		case now.Before(grant.record.Spoilt.Until) && !want.retired:
+			return Grant{}, grant.record.Spoilt.failure(now)
+		default:
+			if refreshed, err := s.refresh(ctx, grant, secret, want, server); !apierrors.IsConflict(err) {
+				return refreshed, err
 			}
 		}
-		if !pause(ctx, pauses) {
+		if !s.await(ctx, grant.record.Claim, pauses) {
 			return Grant{}, fmt.Errorf("waiting for another refresh of the grant %s: %w", want.Name, ctx.Err())
 		}
 	}
+}
+
+func (s *Store) readWanted(ctx context.Context, want Want) (Grant, *corev1.Secret, error) {
+	if secret := s.cached(ctx, want.Name); secret != nil {
+		if grant, err := Parse(secret); err == nil && grant.ID() == want.ID && grant.Revision() == want.Seen {
+			return grant, secret, nil
+		}
+	}
+	return s.read(ctx, want.Name, want.ID)
 }
 
 func (g Grant) due(want Want, now time.Time) bool {
@@ -91,35 +110,19 @@ func (g Grant) forced(want Want, now time.Time) bool {
 	return !want.Rejected.IsZero() && want.Rejected == g.Access.Token && now.Sub(g.record.ForcedAt) >= forcedRefreshInterval
 }
 
-// claimed reports whether a refresh is under way. Our own claim does not lapse while we still try to store its answer.
-func (s *Store) claimed(grant Grant, now time.Time) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, ours := s.claims[grant.record.Claim.ID]
-	return ours || now.Before(grant.record.Claim.Until)
-}
-
-// begin returns a new claim, and the function to call once it is settled.
-func (s *Store) begin(now time.Time) (claim, func(), error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return claim{}, nil, errors.New("the manager is shutting down")
+// refresh claims the grant, spends its refresh token and stores the outcome. The caller's context counts only until the
+// claim, since giving up halfway would lose the grant. A conflict means that someone else was first.
+func (s *Store) refresh(ctx context.Context, grant Grant, secret *corev1.Secret, want Want, server Server) (Grant, error) {
+	client, err := grant.Client(ctx, server)
+	if err != nil {
+		return Grant{}, err
 	}
-	taken := claim{ID: rand.Text(), Until: now.Add(claimLife).UTC().Truncate(time.Second)}
-	s.claims[taken.ID] = struct{}{}
-	s.underWay.Add(1)
-	return taken, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.claims, taken.ID)
-		s.underWay.Done()
-	}, nil
-}
-
-// refresh claims the grant, spends its refresh token and stores the outcome. It takes no context from its caller, since
-// giving up halfway would lose the grant. A conflict means that someone else was first.
-func (s *Store) refresh(grant Grant, secret *corev1.Secret, want Want, client oauth.Client) (Grant, error) {
+	// All waiting for the provider comes before the claim, so a busy or rate-limited one costs no write.
+	client, leave, err := client.Reserve(ctx)
+	if err != nil {
+		return Grant{}, err
+	}
+	defer leave()
 	now := time.Now()
 	taken, settled, err := s.begin(now)
 	if err != nil {
@@ -129,52 +132,73 @@ func (s *Store) refresh(grant Grant, secret *corev1.Secret, want Want, client oa
 	// The deadline counts from before the claim, so a manager that was paused sends nothing under a lapsed one.
 	ctx, cancel := context.WithDeadline(s.abandoned, now.Add(oauth.RequestTimeout))
 	defer cancel()
-
-	forced := grant.forced(want, now)
-	grant.record.Unanswered = grant.record.Unanswered || grant.record.Claim.ID != ""
-	grant.record.Claim = taken
-	if _, err := s.write(ctx, grant, secret); err != nil {
-		if !apierrors.IsConflict(err) {
-			// The claim may have been stored all the same. If it cannot be given back either, it lapses.
-			_, _ = s.amend(ctx, grant, func(g Grant) Grant { return g.released(taken) })
-		}
-		return Grant{}, err
-	}
-
-	tokens, refreshErr := client.Refresh(ctx, grant.refresh)
-	failure, answered := errors.AsType[*binding.Failure](refreshErr)
-	stored, err := s.amend(s.abandoned, grant, func(g Grant) Grant {
-		switch {
-		case g.Revision() != grant.Revision() && g.record.Claim.ID != taken.ID:
-			return g // A newer answer is stored, or else this one.
-		case refreshErr == nil:
-			g.record.Account.Issuer, g.record.ClientID = cmp.Or(g.record.Account.Issuer, client.Issuer), client.ID
-			if forced {
-				g.record.ForcedAt = now.UTC().Truncate(time.Second)
-			}
-			return g.renewed(tokens)
-		case !answered:
-			g.record.Unanswered = true
-		case failure.Reason == binding.GrantRevoked:
-			g.record.Revoked = true
-		}
-		return g.released(taken)
-	})
+	claimed, err := s.claim(ctx, grant, secret, taken, now.Add(claimTimeout))
 	if err != nil {
 		return Grant{}, err
 	}
-	if ended := stored.Ended(time.Now()); ended != nil {
-		return Grant{}, ended
+
+	outcome := refreshOutcome{of: claimed, client: client}
+	if grant.forced(want, now) {
+		outcome.forcedAt = now.UTC().Truncate(time.Second)
 	}
-	if refreshErr != nil && stored.record.Of == grant.record.Of {
-		return Grant{}, refreshErr
+	outcome.tokens, outcome.err = client.Refresh(ctx, grant.refresh)
+	leave()
+	// Mostly nobody has written the Secret since the claim, so it need not be read again.
+	stored, err := s.write(ctx, outcome.applyTo(claimed), secret)
+	if err != nil {
+		stored, err = s.amend(s.abandoned, claimed, outcome.applyTo)
+	}
+	metrics.Refreshed(client.Provider(), outcome.err, err)
+	if err != nil {
+		return Grant{}, err
+	}
+	switch ended := stored.Ended(time.Now()); {
+	case ended != nil:
+		return Grant{}, ended
+	case stored.record.Spoilt != spoilt{} && stored.record.Of != claimed.record.Of:
+		return Grant{}, stored.record.Spoilt.failure(time.Now())
+	case outcome.err != nil && stored.record.Of == claimed.record.Of:
+		return Grant{}, outcome.err
 	}
 	return stored, nil
 }
 
-func (g Grant) released(taken claim) Grant {
-	if g.record.Claim.ID == taken.ID {
-		g.record.Claim = claim{}
+// refreshOutcome is what came of sending a claimed grant's refresh token.
+type refreshOutcome struct {
+	of     Grant
+	client oauth.Client
+	tokens oauth.Tokens
+	err    error
+	// forcedAt is zero unless a 401 caused the refresh.
+	forcedAt time.Time
+}
+
+// applyTo takes the grant as it is stored now.
+func (o refreshOutcome) applyTo(g Grant) Grant {
+	taken := o.of.record.Claim
+	switch failure, answered := errors.AsType[*binding.Failure](o.err); {
+	case g.Revision() != o.of.Revision() && g.record.Claim.ID != taken.ID:
+		return g // A newer answer is stored, or else this one.
+	case o.err == nil:
+		return o.renew(g)
+	case !o.tokens.Refresh.IsZero() && o.tokens.Refresh != o.of.refresh:
+		// The old access token goes, since GitHub has just ended it.
+		now := time.Now().UTC().Truncate(time.Second)
+		o.tokens.Access.IssuedAt = now
+		g = o.renew(g)
+		g.record.Spoilt = spoilt{Cause: o.err.Error(), Until: now.Add(spoiltPause)}
+		return g
+	case !answered:
+		g.record.Unanswered = true
+	case failure.Reason == binding.GrantRevoked:
+		g.record.Revoked = true
 	}
+	return g.released(taken)
+}
+
+func (o refreshOutcome) renew(g Grant) Grant {
+	g = g.renewed(o.tokens)
+	g.record.Account.Issuer, g.record.ClientID = cmp.Or(g.record.Account.Issuer, o.client.Issuer), o.client.ID
+	g.record.ForcedAt, g.record.AskAgain = cmp.Or(o.forcedAt, g.record.ForcedAt), g.record.AskAgain && !o.client.NoUserInfo
 	return g
 }

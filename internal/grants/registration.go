@@ -25,6 +25,9 @@ const (
 
 // Registration returns a client that Register has stored. The error is a *binding.Failure if that one is gone.
 func (s *Store) Registration(ctx context.Context, ref ClientRef) (oauth.Registration, error) {
+	if secret := s.cached(ctx, ref.Registration); secret != nil && registrationIn(secret).ID == ref.ID {
+		return registrationIn(secret), nil
+	}
 	secret, err := s.secret(ctx, ref.Registration)
 	if errors.Is(err, ErrReplaced) || err == nil && registrationIn(secret).ID != ref.ID {
 		return oauth.Registration{}, binding.Failf(binding.GrantRevoked, "the client that obtained the grant is no longer in the Secret %s", ref.Registration)
@@ -36,7 +39,8 @@ func (s *Store) Registration(ctx context.Context, ref ClientRef) (oauth.Registra
 }
 
 // Register returns the provider's client at the server, and registers one if there is none or its secret has expired.
-func (s *Store) Register(ctx context.Context, provider string, server oauth.Metadata, redirectURL string) (ClientRef, error) {
+func (s *Store) Register(ctx context.Context, gate *oauth.Gate, server oauth.Metadata, redirectURL string) (ClientRef, error) {
+	provider := gate.Provider()
 	name := "client-" + string(binding.FingerprintOf(provider, server.Issuer, redirectURL))
 	id, err, _ := s.registering.Do(name, func() (any, error) {
 		secret, err := s.secret(ctx, name)
@@ -49,7 +53,7 @@ func (s *Store) Register(ctx context.Context, provider string, server oauth.Meta
 		if stored := registrationIn(secret); stored.ID != "" && (stored.ExpiresAt.IsZero() || time.Now().Before(stored.ExpiresAt)) {
 			return stored.ID, nil
 		}
-		made, err := oauth.Register(ctx, provider, server, redirectURL)
+		made, err := oauth.Register(ctx, gate, server, redirectURL)
 		if err != nil {
 			return "", err
 		}

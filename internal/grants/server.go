@@ -72,7 +72,7 @@ func (g Grant) Client(ctx context.Context, server Server) (oauth.Client, error) 
 	if issued := g.record.ClientID; err == nil && issued != "" && issued != client.ID {
 		err = binding.Failf(binding.ProviderMisconfigured,
 			"the provider %s now has the client %s, but the grant %s was issued to %s: set clientID back, or renew the connection",
-			client.Provider, client.ID, g.Name, issued)
+			client.Provider(), client.ID, g.Name, issued)
 	}
 	return client, err
 }
@@ -82,7 +82,7 @@ func clientFor(ctx context.Context, server Server, ref ClientRef, issuer string)
 	if err != nil {
 		return oauth.Client{}, err
 	}
-	return client, CheckIssuer(client.Provider, issuer, client.Issuer)
+	return client, CheckIssuer(client.Provider(), issuer, client.Issuer)
 }
 
 // passing reports whether trying again may help.

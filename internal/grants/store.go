@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -28,7 +29,9 @@ const writeTimeout = 15 * time.Second
 // safe in several managers at once. Admitting and revoking are the leader's, which is what keeps them in order.
 type Store struct {
 	// live must not read from a cache: a stale refresh token is a spent one.
-	live      client.Client
+	live client.Client
+	// cache is nil until UseCache.
+	cache     atomic.Pointer[client.Reader]
 	namespace string
 	// accounts is held from the search for an account's holder until its new holder is stored.
 	accounts    keymutex.KeyMutex
@@ -38,8 +41,8 @@ type Store struct {
 
 	mu     sync.Mutex
 	closed bool
-	// claims holds this process's token requests that are under way.
-	claims   map[string]struct{}
+	// claims holds this process's token requests that are under way. Each channel is closed once its outcome is stored.
+	claims   map[string]chan struct{}
 	underWay sync.WaitGroup
 	// abandoned ends when Close stops waiting for them.
 	abandoned context.Context
@@ -52,8 +55,21 @@ func NewStore(live client.Client, namespace string) *Store {
 	abandoned, abandon := context.WithCancel(context.Background())
 	return &Store{
 		live: live, namespace: namespace, accounts: keymutex.NewHashed(accountLocks),
-		claims: map[string]struct{}{}, abandoned: abandoned, abandon: abandon,
+		claims: map[string]chan struct{}{}, abandoned: abandoned, abandon: abandon,
 	}
+}
+
+// UseCache lets a mint start from a cache's copy of a Secret. That may be stale, so a refresh token is spent only after a
+// compare-and-swap has shown it to be the latest. The cache must keep grants' Secrets whole, but for their managed fields.
+func (s *Store) UseCache(cache client.Reader) { s.cache.Store(&cache) }
+
+// cached is nil unless the cache has the Secret.
+func (s *Store) cached(ctx context.Context, name string) *corev1.Secret {
+	secret := &corev1.Secret{}
+	if cache := s.cache.Load(); cache == nil || (*cache).Get(ctx, s.key(name), secret) != nil {
+		return nil
+	}
+	return secret
 }
 
 // Close starts no more refreshes or exchanges, and waits until those under way are stored, or for ShutdownDelay.
@@ -139,8 +155,12 @@ func (s *Store) put(ctx context.Context, secret *corev1.Secret) error {
 func (s *Store) amend(ctx context.Context, grant Grant, change func(Grant) Grant) (amended Grant, err error) {
 	err = persist(ctx, func() error {
 		current, secret, err := s.read(ctx, grant.Name, grant.ID())
-		if err == nil {
-			amended, err = s.write(ctx, change(current), secret)
+		if err != nil {
+			return err
+		}
+		// A check that is repeated, and finds what it found before, costs no write.
+		if amended = change(current); amended != current {
+			amended, err = s.write(ctx, amended, secret)
 		}
 		return err
 	})

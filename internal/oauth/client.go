@@ -3,14 +3,10 @@
 package oauth
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
-	"math"
+	"errors"
 	"net/url"
-	"strconv"
-	"time"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
@@ -20,8 +16,7 @@ import (
 
 // Client is the manager, as one server knows it.
 type Client struct {
-	// Provider names the server in messages.
-	Provider string
+	Gate *Gate
 	// Issuer identifies the server. It is empty if an admin gave only its endpoints.
 	Issuer string
 	Token  Endpoint
@@ -34,24 +29,40 @@ type Client struct {
 	BasicAuth bool
 	// Resource, if set, goes with each request, as RFC 8707 describes.
 	Resource string
+	// NoUserInfo says that the server is known to have no userinfo endpoint.
+	NoUserInfo bool
+
+	// reserved and received are as in call.
+	reserved bool
+	received *[]byte
 }
 
-// Tokens is a token endpoint's answer.
-type Tokens struct {
-	Access binding.AccessToken
-	// Refresh is zero if the server issued none.
-	Refresh binding.Token
-	// RefreshExpiresAt is zero if the server did not say.
-	RefreshExpiresAt time.Time
-	// Identity is from the ID token, if there is one.
-	Identity Identity
+// Provider names the server in messages.
+func (c Client) Provider() string { return c.Gate.provider }
+
+// Reserve waits for a place at the provider's gate, and returns a client whose token request is then sent at once. It is
+// for a caller who must not be kept waiting once it has begun. The error is a *binding.Failure.
+func (c Client) Reserve(ctx context.Context) (reserved Client, leave func(), err error) {
+	leave, failure := c.Gate.enter(ctx, tokenRequests)
+	if failure != nil {
+		return Client{}, nil, failure
+	}
+	c.reserved = true
+	return c, leave, nil
 }
 
 // Refresh spends a refresh token. The error is a *binding.Failure if the server surely issued nothing, with the reason
-// GrantRevoked only if it said that the grant is dead. After any other error the token may have been spent.
+// GrantRevoked only if it said that the grant is dead. After any other error the token may have been spent,
+// and its successor is returned with the error if that much of the answer could be read.
 func (c Client) Refresh(ctx context.Context, refresh binding.Token) (Tokens, error) {
 	params := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {refresh.Reveal()}}
-	return c.request(ctx, params, nil, binding.GrantRevoked, refresh)
+	var received []byte
+	c.received = &received
+	tokens, err := c.request(ctx, params, nil, binding.GrantRevoked, refresh)
+	if _, refused := errors.AsType[*binding.Failure](err); err != nil && !refused {
+		tokens.Refresh = salvage(received)
+	}
+	return tokens, err
 }
 
 // Redeem exchanges a signed assertion for its subject's token, as RFC 7523 describes.
@@ -78,6 +89,12 @@ func (c Client) authStyle() oauth2.AuthStyle {
 	return oauth2.AuthStyleInParams
 }
 
+// sending gives x/oauth2 the client for a token request.
+func (c Client) sending(ctx context.Context) context.Context {
+	way := call{gate: c.Gate, via: c.Token.Via, budget: tokenRequests, limit: maxAnswerBytes, reserved: c.reserved, received: c.received}
+	return context.WithValue(ctx, oauth2.HTTPClient, way.client())
+}
+
 func (c Client) request(ctx context.Context, params url.Values, scopes []string, badGrant binding.Reason, sent ...binding.Token) (Tokens, error) {
 	token, err := c.fetch(ctx, params, scopes)
 	if err != nil {
@@ -95,27 +112,5 @@ func (c Client) fetch(ctx context.Context, params url.Values, scopes []string) (
 		ClientID: c.ID, ClientSecret: c.Secret.Reveal(), TokenURL: c.Token.URL, AuthStyle: c.authStyle(),
 		Scopes: scopes, EndpointParams: params,
 	}
-	return config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.Token.HTTP))
-}
-
-// tokensOf takes only tokens that can be stored, read again, and put into a header.
-func (c Client) tokensOf(token *oauth2.Token) (Tokens, error) {
-	access, accessErr := binding.ParseToken([]byte(token.AccessToken))
-	refresh, refreshErr := binding.ParseToken([]byte(token.RefreshToken))
-	if err := cmp.Or(accessErr, refreshErr); err != nil {
-		return Tokens{}, fmt.Errorf("the provider %s gave a token that %w", c.Provider, err)
-	}
-	if access.IsZero() {
-		return Tokens{}, fmt.Errorf("the provider %s gave a blank token", c.Provider)
-	}
-	now := time.Now()
-	idToken, _ := token.Extra("id_token").(string)
-	tokens := Tokens{Access: binding.Issued(access, now, token.Expiry), Refresh: refresh, Identity: c.identityIn(idToken)}
-	// GitHub and Keycloak each have a name for it. It is a number in JSON, and in a form answer an integer.
-	for _, field := range []string{"refresh_token_expires_in", "refresh_expires_in"} {
-		if seconds, err := strconv.ParseFloat(fmt.Sprint(token.Extra(field)), 64); err == nil && seconds > 0 {
-			tokens.RefreshExpiresAt = now.Add(time.Duration(min(seconds, math.MaxInt32)) * time.Second).Truncate(time.Second)
-		}
-	}
-	return tokens, nil
+	return config.Token(c.sending(ctx))
 }

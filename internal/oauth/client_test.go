@@ -38,8 +38,8 @@ func answering(status int, body string, header ...string) (Client, *[]*http.Requ
 		return recorder.Result(), request.ParseForm()
 	})
 	return Client{
-		Provider: "sso", Issuer: "https://sso.example.test", ID: "manager", Secret: binding.NewToken("secret-client"),
-		Token: Endpoint{URL: "https://sso.example.test/token", HTTP: newClient(transport)},
+		Gate: NewGate("sso"), Issuer: "https://sso.example.test", ID: "manager", Secret: binding.NewToken("secret-client"),
+		Token: Endpoint{URL: "https://sso.example.test/token", Via: transport},
 	}, &requests
 }
 
@@ -133,7 +133,7 @@ func TestOnlyAVerifiedAddressNamesAnAccount(t *testing.T) {
 	t.Parallel()
 	for verified, want := range map[string]string{`true`: "b@example.test", `"true"`: "b@example.test", `false`: "", `null`: ""} {
 		client, _ := answering(http.StatusOK, `{"sub":"1","email":"b@example.test","email_verified":`+verified+`}`)
-		identity, err := UserInfo(t.Context(), client.Token, binding.NewToken("a"))
+		identity, err := UserInfo(t.Context(), client.Gate, client.Token, binding.NewToken("a"))
 		require.NoError(t, err)
 		assert.Equal(t, Identity{Subject: "1", Email: want}, identity)
 	}

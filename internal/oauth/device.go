@@ -39,7 +39,7 @@ type Device struct {
 func (c Client) StartDevice(ctx context.Context, endpoint string) (Device, error) {
 	const maxUserCode, maxIntervalSeconds = 64, 3600
 	config := oauth2.Config{ClientID: c.ID, Endpoint: oauth2.Endpoint{DeviceAuthURL: endpoint}}
-	answer, err := config.DeviceAuth(context.WithValue(ctx, oauth2.HTTPClient, c.Token.HTTP))
+	answer, err := config.DeviceAuth(c.sending(ctx))
 	if err != nil {
 		if err = c.explain(err, binding.ProviderMisconfigured); !Refused(err) {
 			return Device{}, err
@@ -48,14 +48,19 @@ func (c Client) StartDevice(ctx context.Context, endpoint string) (Device, error
 	// x/oauth2 takes an error that comes with HTTP 200, as GitHub's do, for an empty answer.
 	if err != nil || answer.DeviceCode == "" {
 		return Device{}, binding.Failf(binding.ProviderMisconfigured,
-			"the provider %s gave no device code: check clientID and turn on Device Flow in the App's settings, or give the manager a public URL", c.Provider)
+			"the provider %s gave no device code: check clientID and turn on Device Flow in the App's settings, or give the manager a public URL", c.Provider())
 	}
-	if !strings.HasPrefix(answer.VerificationURI, "https://") || len(answer.VerificationURI) > maxAddressLength ||
-		answer.UserCode == "" || len(answer.UserCode) > maxUserCode || answer.Expiry.IsZero() {
-		return Device{}, binding.Failf(binding.ProviderUnavailable, "the provider %s gave a device code with no usable page, user code or expiry", c.Provider)
+	code, err := parseRequired(answer.DeviceCode)
+	if err != nil {
+		return Device{}, binding.Failf(binding.ProviderUnavailable, "the provider %s gave a device code that %v", c.Provider(), err)
+	}
+	now := time.Now()
+	if !strings.HasPrefix(answer.VerificationURI, "https://") || !fits(answer.VerificationURI, maxAddressLength) ||
+		!fits(answer.UserCode, maxUserCode) || !answer.Expiry.After(now) {
+		return Device{}, binding.Failf(binding.ProviderUnavailable, "the provider %s gave a device code with no usable page, user code or expiry", c.Provider())
 	}
 	return Device{
-		Code: binding.NewToken(answer.DeviceCode), UserCode: answer.UserCode, URL: answer.VerificationURI, ExpiresAt: answer.Expiry,
+		Code: code, UserCode: answer.UserCode, URL: answer.VerificationURI, ExpiresAt: binding.Earliest(answer.Expiry, now.Add(maxDeviceLife)),
 		Interval: cmp.Or(time.Duration(min(max(answer.Interval, 0), maxIntervalSeconds))*time.Second, SlowDownStep),
 	}, nil
 }

@@ -56,23 +56,23 @@ type Discovery struct {
 
 // NewDiscovery returns a Discovery that knows nothing yet.
 func NewDiscovery(network *Network) *Discovery {
-	return &Discovery{network: network, known: expirable.NewLRU[Target, Metadata](256, nil, time.Hour)}
+	return &Discovery{network: network, known: expirable.NewLRU[Target, Metadata](MaxProviders, nil, time.Hour)}
 }
 
 // Find returns the metadata, from memory if it can.
-func (d *Discovery) Find(ctx context.Context, target Target) (Metadata, error) {
+func (d *Discovery) Find(ctx context.Context, gate *Gate, target Target) (Metadata, error) {
 	if metadata, ok := d.known.Get(target); ok {
 		return metadata, nil
 	}
-	return d.Reread(ctx, target)
+	return d.Reread(ctx, gate, target)
 }
 
 // Reread asks the servers. After an error, what was known stays.
-func (d *Discovery) Reread(ctx context.Context, target Target) (Metadata, error) {
+func (d *Discovery) Reread(ctx context.Context, gate *Gate, target Target) (Metadata, error) {
 	lookup := d.lookups.DoChan(target.Issuer+" "+target.Resource, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), RequestTimeout)
 		defer cancel()
-		metadata, err := d.find(ctx, target)
+		metadata, err := d.find(ctx, gate, target)
 		if err == nil {
 			d.known.Add(target, metadata)
 		}
@@ -86,20 +86,23 @@ func (d *Discovery) Reread(ctx context.Context, target Target) (Metadata, error)
 	}
 }
 
-func (d *Discovery) find(ctx context.Context, target Target) (Metadata, error) {
+func (d *Discovery) find(ctx context.Context, gate *Gate, target Target) (Metadata, error) {
 	var (
 		resource oauthex.ProtectedResourceMetadata
 		err      error
 	)
-	path := &trail{network: d.network}
+	path := &trail{network: d.network, gate: gate}
 	if target.Resource != "" {
+		// A resource that hangs must leave time for the issuer.
+		ctx, cancel := context.WithTimeout(ctx, RequestTimeout/2)
+		defer cancel()
 		resource, err = path.resourceMetadata(ctx, target.Resource)
 	}
 	issuer := target.Issuer
 	switch {
 	case issuer != "":
 		// The admin has named the server, so the resource only hints at scopes, and need not answer.
-		path = &trail{network: d.network}
+		path = &trail{network: d.network, gate: gate}
 	case err != nil:
 		return Metadata{}, fmt.Errorf("finding the OAuth server of %s: %w", target.Resource, err)
 	default:
@@ -121,11 +124,12 @@ func (t *trail) resourceMetadata(ctx context.Context, resource string) (none oau
 	}
 	origin, path := split(resource)
 	wellKnown := origin + "/.well-known/oauth-protected-resource"
-	found, err := firstDocument[oauthex.ProtectedResourceMetadata](ctx, t, challenge["resource_metadata"], wellKnown+path, wellKnown)
+	found, err := firstDocument[oauthex.ProtectedResourceMetadata](ctx, t, resourceMetadata, challenge["resource_metadata"], wellKnown+path, wellKnown)
 	switch {
 	case err != nil:
 		return none, err
-	case !SameAddress(found.Resource, resource) && !SameAddress(found.Resource, origin+path) && !SameAddress(found.Resource, origin):
+	case len(found.Resource) > maxAddressLength,
+		!SameAddress(found.Resource, resource) && !SameAddress(found.Resource, origin+path) && !SameAddress(found.Resource, origin):
 		return none, unusablef("its metadata is about %q", found.Resource)
 	case len(found.AuthorizationServers) == 0:
 		return none, unusablef("its metadata names no authorization server")
@@ -144,7 +148,7 @@ func (t *trail) challenge(ctx context.Context, resource string) (map[string]stri
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json, text/event-stream")
-	response, err := t.do(request)
+	response, err := t.do(request, resourceMetadata, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +174,7 @@ func (t *trail) serverMetadata(ctx context.Context, issuer string) (Metadata, er
 	}
 	const openID = "/.well-known/openid-configuration"
 	origin, path := split(issuer)
-	found, err := firstDocument[document](ctx, t, origin+"/.well-known/oauth-authorization-server"+path, origin+openID+path, origin+path+openID)
+	found, err := firstDocument[document](ctx, t, serverMetadata, origin+"/.well-known/oauth-authorization-server"+path, origin+openID+path, origin+path+openID)
 	switch {
 	case err != nil:
 		return Metadata{}, err
@@ -196,7 +200,9 @@ func (t *trail) serverMetadata(ctx context.Context, issuer string) (Metadata, er
 }
 
 // firstDocument returns the JSON at the first place that has any. Some servers answer every other path with a web page.
-func firstDocument[T any](ctx context.Context, t *trail, places ...string) (none T, err error) {
+func firstDocument[T any](ctx context.Context, t *trail, budget Budget, places ...string) (none T, err error) {
+	do := func(request *http.Request) (*http.Response, error) { return t.do(request, budget, maxAnswerBytes) }
+	missing := unusablef("it publishes no metadata")
 	for _, place := range slices.Compact(places) {
 		if place == "" {
 			continue
@@ -205,31 +211,37 @@ func firstDocument[T any](ctx context.Context, t *trail, places ...string) (none
 			return none, err
 		}
 		var document T
-		if found, err := getJSON(ctx, t.do, place, nil, &document); found || err != nil {
+		status, err := getJSON(ctx, do, place, nil, &document)
+		if errors.Is(err, errTooLarge) {
+			missing = unusableError{withoutAddress(err)}
+		} else if status == http.StatusOK || err != nil {
 			return document, err
 		}
 	}
-	return none, unusablef("it publishes no metadata")
+	return none, missing
 }
 
-// getJSON reports false if the server has no such document, or will not give it. An error is one that may pass.
-func getJSON(ctx context.Context, do func(*http.Request) (*http.Response, error), address string, header http.Header, into any) (bool, error) {
+// getJSON returns the answer's status, or zero for a success that is not such a document. An error is one that may pass.
+func getJSON(ctx context.Context, do func(*http.Request) (*http.Response, error), address string, header http.Header, into any) (status int, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	maps.Copy(request.Header, header)
 	request.Header.Set("Accept", "application/json")
 	response, err := do(request)
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
-		return false, fmt.Errorf("%s answered HTTP %d", address, response.StatusCode)
+	if response.StatusCode >= http.StatusInternalServerError {
+		return 0, fmt.Errorf("%s answered HTTP %d", address, response.StatusCode)
 	}
 	body, err := io.ReadAll(response.Body)
-	return err == nil && response.StatusCode == http.StatusOK && json.Unmarshal(body, into) == nil, err
+	if response.StatusCode == http.StatusOK && json.Unmarshal(body, into) != nil {
+		return 0, err
+	}
+	return response.StatusCode, err
 }
 
 // split takes an address that is known to parse.

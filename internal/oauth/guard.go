@@ -58,9 +58,7 @@ type guard struct {
 func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	switch host := request.URL.Hostname(); {
 	case !looksPublic(host):
-		if request.Body != nil {
-			_ = request.Body.Close()
-		}
+		closeBody(request)
 		return nil, fmt.Errorf("%s: %w", host, ErrNotPublic)
 	case g.routes.proxies(request):
 		return g.proxied.RoundTrip(request)
@@ -100,10 +98,11 @@ func (r Routes) dialPublic(ctx context.Context, network, address string) (net.Co
 // named. From the first public server on, it leads only to public ones.
 type trail struct {
 	network *Network
+	gate    *Gate
 	public  bool
 }
 
-func (t *trail) client() *http.Client {
+func (t *trail) via() http.RoundTripper {
 	if t.public {
 		return t.network.public
 	}
@@ -111,13 +110,14 @@ func (t *trail) client() *http.Client {
 }
 
 // do judges a server by the connection that answered, and not by a lookup, which the server's owner could answer falsely.
-func (t *trail) do(request *http.Request) (*http.Response, error) {
+func (t *trail) do(request *http.Request, budget Budget, limit int) (*http.Response, error) {
 	var private atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
 		peer, err := netip.ParseAddrPort(info.Conn.RemoteAddr().String())
 		private.Store(err == nil && !isPublic(peer.Addr()))
 	}}
-	response, err := t.client().Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	way := call{gate: t.gate, via: t.via(), budget: budget, limit: limit}
+	response, err := way.client().Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	if t.network.routes.proxies(request) {
 		address, err := netip.ParseAddr(request.URL.Hostname())
 		private.Store(err == nil && !isPublic(address))
@@ -131,6 +131,9 @@ func (t *trail) endpoint(address string) (Endpoint, error) {
 	if address == "" {
 		return Endpoint{}, nil
 	}
+	if len(address) > maxAddressLength {
+		return Endpoint{}, unusablef("it names an address of more than %d bytes, %.60q", maxAddressLength, address)
+	}
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" || parsed.User != nil || strings.Contains(address, "#") {
 		return Endpoint{}, unusablef("%q is not an https:// URL", address)
@@ -138,5 +141,5 @@ func (t *trail) endpoint(address string) (Endpoint, error) {
 	if t.public && !looksPublic(parsed.Hostname()) {
 		return Endpoint{}, fmt.Errorf("%s: %w", address, ErrNotPublic)
 	}
-	return Endpoint{URL: address, HTTP: t.client()}, nil
+	return Endpoint{URL: address, Via: t.via()}, nil
 }

@@ -9,15 +9,20 @@ import (
 	"net/netip"
 	"net/url"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
 const (
 	// RequestTimeout bounds one call to a provider. It is far longer than a switch, so a slow refresh is still stored.
 	RequestTimeout = 30 * time.Second
 	dialTimeout    = 10 * time.Second
-	maxAnswerBytes = 1 << 20
-	// maxAddressLength is what a status has room for.
-	maxAddressLength = 2048
+	// idleTimeout outlasts the time between two checks of a provider, so that a switch finds its connection open.
+	idleTimeout = 15 * time.Minute
+	// MaxProviders is how many providers anything is remembered of.
+	MaxProviders = 1024
 )
 
 // Routes are the ways out of the process.
@@ -32,50 +37,46 @@ func SystemRoutes() Routes {
 	return Routes{Proxy: http.ProxyFromEnvironment, Lookup: net.DefaultResolver.LookupNetIP, Dial: (&net.Dialer{Timeout: dialTimeout}).DialContext}
 }
 
-// Network has the clients for calls to providers. They read bounded answers, and follow no redirect, which would carry a
-// secret to another address.
+// Network has the connections to providers, and each provider's Gate, through which alone they are used.
 type Network struct {
 	// Open is for the addresses that an admin wrote.
-	Open *http.Client
+	Open http.RoundTripper
 	// public is for the addresses that a public server named. It shares no direct connection with Open.
-	public *http.Client
+	public http.RoundTripper
 	routes Routes
+	gates  *lru.Cache[binding.Fingerprint, *Gate]
 }
 
-// NewNetwork returns clients that trust the roots.
+// NewNetwork returns a Network that trusts the roots.
 func NewNetwork(roots *x509.CertPool, routes Routes) *Network {
 	open := &http.Transport{
 		Proxy: routes.Proxy, DialContext: routes.Dial,
 		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, TLSHandshakeTimeout: dialTimeout,
-		MaxIdleConnsPerHost: 32, IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: maxAnswerBytes,
+		MaxIdleConns: MaxProviders, MaxIdleConnsPerHost: callsAtOnce, IdleConnTimeout: idleTimeout, MaxResponseHeaderBytes: maxHeaderBytes,
 		// Every call to one provider shares an HTTP/2 connection, so a dead one must be noticed.
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 5 * time.Second},
 	}
 	direct := open.Clone()
 	direct.Proxy, direct.DialContext = nil, routes.dialPublic
-	return &Network{Open: newClient(open), public: newClient(guard{routes: routes, proxied: open, direct: direct}), routes: routes}
+	gates, _ := lru.New[binding.Fingerprint, *Gate](MaxProviders) // Only the size could be wrong.
+	return &Network{Open: open, public: guard{routes: routes, proxied: open, direct: direct}, routes: routes, gates: gates}
 }
 
-func newClient(transport http.RoundTripper) *http.Client {
-	return &http.Client{
-		Transport:     boundedTransport{transport},
-		Timeout:       RequestTimeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+// Gate returns the gate of a provider with these settings. Other settings may lead to another server, or to another
+// client's limits, so they start afresh.
+func (n *Network) Gate(provider string, settings binding.Fingerprint) *Gate {
+	if gate, ok := n.gates.Get(settings); ok {
+		return gate
 	}
-}
-
-type boundedTransport struct{ next http.RoundTripper }
-
-func (t boundedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerBytes)
+	gate := NewGate(provider)
+	if first, raced, _ := n.gates.PeekOrAdd(settings, gate); raced {
+		return first
 	}
-	return response, err
+	return gate
 }
 
-// Endpoint is an address, with the client that may call it. The zero value stands for none.
+// Endpoint is an address, with the way that may be taken to it. The zero value stands for none.
 type Endpoint struct {
-	URL  string
-	HTTP *http.Client
+	URL string
+	Via http.RoundTripper
 }

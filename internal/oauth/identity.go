@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
-	"unicode"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
@@ -29,13 +27,10 @@ type identityClaims struct {
 }
 
 func (c identityClaims) identity() Identity {
-	fits := func(name string) bool {
-		return name != "" && len(name) <= 253 && !strings.ContainsFunc(name, unicode.IsControl)
-	}
 	switch {
-	case !fits(c.Subject):
+	case !fits(c.Subject, maxAccountLength):
 		return Identity{}
-	case fits(c.Email) && fmt.Sprint(c.EmailVerified) == "true":
+	case fits(c.Email, maxAccountLength) && fmt.Sprint(c.EmailVerified) == "true":
 		return Identity{Subject: c.Subject, Email: c.Email}
 	}
 	return Identity{Subject: c.Subject}
@@ -64,31 +59,15 @@ func (c Client) identityIn(idToken string) Identity {
 var ErrTokenRefused = errors.New("the server does not take the token")
 
 // UserInfo asks whose an access token is. The Identity is zero if the server does not tell.
-func UserInfo(ctx context.Context, endpoint Endpoint, token binding.Token) (Identity, error) {
-	var (
-		claims  identityClaims
-		refused error
-	)
-	do := func(request *http.Request) (*http.Response, error) {
-		response, err := endpoint.HTTP.Do(request)
-		if err != nil {
-			return nil, err
-		}
-		if limited := RateLimited(request.URL.Host, response); limited != nil {
-			refused = limited
-		} else if response.StatusCode == http.StatusUnauthorized {
-			refused = ErrTokenRefused
-		}
-		return response, nil
-	}
-	found, err := getJSON(ctx, do, endpoint.URL, http.Header{"Authorization": {"Bearer " + token.Reveal()}}, &claims)
-	if refused != nil {
-		return Identity{}, refused
-	}
-	if err != nil && !Lasting(err) {
-		return Identity{}, fmt.Errorf("asking whose the token is: %s", Quote(err.Error(), token))
-	}
-	if !found {
+func UserInfo(ctx context.Context, gate *Gate, endpoint Endpoint, token binding.Token) (Identity, error) {
+	var claims identityClaims
+	header := http.Header{"Authorization": {"Bearer " + token.Reveal()}}
+	switch status, err := getJSON(ctx, gate.Client(endpoint.Via, Personal, 0).Do, endpoint.URL, header, &claims); {
+	case status == http.StatusUnauthorized:
+		return Identity{}, ErrTokenRefused
+	case err != nil && !Lasting(err):
+		return Identity{}, fmt.Errorf("asking whose the token is: %w", gate.Unanswered(err, token))
+	case status != http.StatusOK:
 		return Identity{}, nil
 	}
 	return claims.identity(), nil

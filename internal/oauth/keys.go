@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
@@ -32,6 +33,29 @@ const (
 
 // Keys sign JWTs with the first key. The others are only published, so that a server can learn a key before its use.
 type Keys struct{ keys []jose.JSONWebKey }
+
+// Keyring is ParseKeys with a memory, since checking an RSA key takes as long as signing with it.
+type Keyring struct {
+	parsed *lru.Cache[binding.Token, *Keys]
+}
+
+// NewKeyring returns an empty Keyring.
+func NewKeyring() Keyring {
+	parsed, _ := lru.New[binding.Token, *Keys](MaxProviders) // Only the size could be wrong.
+	return Keyring{parsed}
+}
+
+// Parse is ParseKeys.
+func (k Keyring) Parse(text binding.Token) (*Keys, error) {
+	if keys, ok := k.parsed.Get(text); ok {
+		return keys, nil
+	}
+	keys, err := ParseKeys(text)
+	if err == nil {
+		k.parsed.Add(text, keys)
+	}
+	return keys, err
+}
 
 // ParseKeys reads RSA and P-256 private keys from PEM, in PKCS#1, PKCS#8 or SEC 1.
 func ParseKeys(text binding.Token) (*Keys, error) {

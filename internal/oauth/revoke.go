@@ -43,7 +43,7 @@ func (c Client) revoke(ctx context.Context, endpoint Endpoint, token binding.Tok
 	if inHeader {
 		request.SetBasicAuth(url.QueryEscape(c.ID), url.QueryEscape(c.Secret.Reveal()))
 	}
-	response, err := endpoint.HTTP.Do(request)
+	response, err := c.Gate.Client(endpoint.Via, revocations, 0).Do(request)
 	if err != nil {
 		return c.explain(err, binding.AccessRefused, token)
 	}

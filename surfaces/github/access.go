@@ -1,8 +1,7 @@
 package github
 
 import (
-	"context"
-	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
 )
 
 // narrowing asks for a token with less access. It is ours, since go-github's drops the permissions that it does not know.
@@ -22,26 +22,30 @@ type narrowing struct {
 	Permissions  map[string]v1alpha1.PermissionLevel `json:"permissions,omitempty"`
 }
 
+// roomPerRepository is for an installation token's answer, which describes each of its repositories in about 6 KiB.
+const roomPerRepository = 16 << 10
+
 // requestToken sends a request for an installation token or a scoped one, whose answers have the same shape.
-func requestToken(ctx context.Context, client *gogithub.Client, path string, body narrowing, options ...gogithub.RequestOption) (binding.AccessToken, error) {
-	request, err := client.NewRequest(http.MethodPost, path, body, options...)
+func (a *app) requestToken(r request, send func(request) (http.Header, error)) (binding.AccessToken, error) {
+	var answer struct {
+		Token     string             `json:"token"`
+		ExpiresAt gogithub.Timestamp `json:"expires_at"`
+	}
+	r.method, r.answer = http.MethodPost, &answer
+	header, err := send(r)
 	if err != nil {
 		return binding.AccessToken{}, err
 	}
-	var answer gogithub.InstallationToken
-	response, err := client.Do(ctx, request, &answer)
-	if err != nil {
-		return binding.AccessToken{}, err
-	}
-	if answer.GetToken() == "" {
-		return binding.AccessToken{}, errors.New("the answer held no token")
-	}
-	now, expires := time.Now(), answer.GetExpiresAt().Time
 	// The expiry is on GitHub's clock, of which the Date header tells whole seconds.
-	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil && !expires.IsZero() {
-		expires = now.Add(expires.Sub(date))
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
 	}
-	return binding.Issued(binding.NewToken(answer.GetToken()), now, expires), nil
+	token, err := oauth.Issue(answer.Token, answer.ExpiresAt.Sub(now))
+	if err != nil {
+		return binding.AccessToken{}, fmt.Errorf("the provider %s gave a token that %w", a.Name, err)
+	}
+	return token, nil
 }
 
 // perOwner mints a token for each owner, all at once. Owners that GitHub refuses are left out and named in the message,

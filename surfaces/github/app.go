@@ -20,7 +20,7 @@ import (
 // app is a provider whose Secret has been read.
 type app struct {
 	surfaces.Provider
-	http  *http.Client
+	*memory
 	api   *url.URL
 	oauth oauth.Client
 }
@@ -38,36 +38,68 @@ func (s *Surface) appOf(provider surfaces.Provider) (*app, error) {
 	if err != nil {
 		return nil, provider.Misconfigured("has a url that cannot be used: %v", err)
 	}
-	return &app{Provider: provider, http: s.http, api: api, oauth: oauth.Client{
-		Provider: provider.Name, Issuer: site.Web, Token: oauth.Endpoint{URL: site.Web + "/login/oauth/access_token", HTTP: s.http},
+	return &app{Provider: provider, memory: s.memory, api: api, oauth: oauth.Client{
+		Gate: s.network.Gate(provider.Name, provider.Key()), Issuer: site.Web, Token: oauth.Endpoint{URL: site.Web + "/login/oauth/access_token", Via: s.network.Open},
 		ID: provider.Spec.GitHubApp.ClientID, Secret: secret,
 	}}, nil
 }
 
-// client returns a new client each time, since go-github keeps the first token that one is given.
-func (a *app) client(token binding.Token) *gogithub.Client {
-	client := gogithub.NewClient(a.http)
-	if !token.IsZero() {
-		client = client.WithAuthToken(token.Reveal())
-	}
+// request is one call to GitHub's API.
+type request struct {
+	method, path string
+	body         any
+	// answer has only the fields that are used. go-github's types would make a short list of empty objects huge.
+	answer any
+	// room is how much larger than usual the answer may be.
+	room int
+}
+
+// do takes a new client each time, since go-github remembers one caller's rate limit for the next.
+func (a *app) do(ctx context.Context, r request, budget oauth.Budget, authorize gogithub.RequestOption) (http.Header, error) {
+	client := gogithub.NewClient(a.oauth.Gate.Client(a.oauth.Token.Via, budget, r.room))
 	client.BaseURL, client.UserAgent = a.api, "sandbox-identity"
-	return client
+	built, err := client.NewRequest(r.method, r.path, r.body, authorize)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(ctx, built, r.answer)
+	if err != nil {
+		return nil, err
+	}
+	return response.Header, nil
+}
+
+func bearer(token binding.Token) gogithub.RequestOption {
+	return func(request *http.Request) { request.Header.Set("Authorization", "Bearer "+token.Reveal()) }
 }
 
 // keys is apart from appOf, since connecting and revoking need no key.
 func (a *app) keys() (*oauth.Keys, error) {
-	keys, err := oauth.ParseKeys(a.PrivateKey())
+	keys, err := a.keyring.Parse(a.PrivateKey())
 	if err != nil {
 		return nil, a.BadKey(v1alpha1.PrivateKeyKey, err)
 	}
 	return keys, nil
 }
 
-// asApp makes a call with the App's JWT. Its times leave a minute on either side for GitHub's clock.
-func (a *app) asApp(call func(*gogithub.Client) error) error {
+// asApp makes a call with the App's JWT.
+func (a *app) asApp(ctx context.Context, r request) (http.Header, error) {
+	signed, err := a.jwt()
+	if err != nil {
+		return nil, err
+	}
+	header, err := a.do(ctx, r, oauth.AppKey, bearer(signed))
+	if err = a.explain(err, signed); statusOf(err) == http.StatusUnauthorized {
+		return nil, a.Misconfigured("is not accepted as the App %s: check clientID, and privateKey in its Secret (%v)", a.oauth.ID, err)
+	}
+	return header, err
+}
+
+// jwt has times that leave a minute on either side for GitHub's clock.
+func (a *app) jwt() (binding.Token, error) {
 	keys, err := a.keys()
 	if err != nil {
-		return err
+		return binding.Token{}, err
 	}
 	now := time.Now()
 	signed, err := keys.Sign(jwt.Claims{
@@ -75,41 +107,37 @@ func (a *app) asApp(call func(*gogithub.Client) error) error {
 		IssuedAt: jwt.NewNumericDate(now.Add(-time.Minute)), Expiry: jwt.NewNumericDate(now.Add(9 * time.Minute)),
 	})
 	if err != nil {
-		return a.BadKey(v1alpha1.PrivateKeyKey, err)
+		return binding.Token{}, a.BadKey(v1alpha1.PrivateKeyKey, err)
 	}
-	err = a.explain(call(a.client(signed)), signed)
-	if statusOf(err) == http.StatusUnauthorized {
-		return a.Misconfigured("is not accepted as the App %s: check clientID, and privateKey in its Secret (%v)", a.oauth.ID, err)
-	}
-	return err
+	return signed, nil
 }
 
-func (a *app) slug(ctx context.Context) (slug string, err error) {
-	err = a.asApp(func(client *gogithub.Client) error {
-		found, _, err := client.Apps.Get(ctx, "")
-		slug = found.GetSlug()
-		return err
-	})
-	if statusOf(err) == http.StatusNotFound {
+func (a *app) askSlug(ctx context.Context) (string, error) {
+	var found struct {
+		Slug string `json:"slug"`
+	}
+	switch _, err := a.asApp(ctx, request{method: http.MethodGet, path: "app", answer: &found}); {
+	case statusOf(err) == http.StatusNotFound:
 		return "", a.Misconfigured("finds no App %s at %s: check url and clientID", a.oauth.ID, a.api)
+	case err != nil:
+		return "", err
+	case !loginForm.MatchString(found.Slug):
+		return "", fmt.Errorf("the provider %s gave its App no usable name", a.Name)
 	}
-	return slug, err
+	a.slugs.Add(a.Key(), found.Slug)
+	return found.Slug, nil
 }
 
-// withSecret has a request authenticated by the App's client secret.
-func (a *app) withSecret(request *http.Request) {
-	request.SetBasicAuth(a.oauth.ID, a.oauth.Secret.Reveal())
-}
-
-// explainAppCall is explain for a request that was made withSecret, about a person's token.
-func (a *app) explainAppCall(err error, sent binding.Token) error {
+// aboutToken makes a call with the App's client secret, about a person's token.
+func (a *app) aboutToken(ctx context.Context, r request, sent binding.Token) (http.Header, error) {
+	header, err := a.do(ctx, r, oauth.AppSecret, func(request *http.Request) { request.SetBasicAuth(a.oauth.ID, a.oauth.Secret.Reveal()) })
 	switch err = a.explain(err, sent); statusOf(err) {
 	case http.StatusNotFound:
-		return errRefused
+		return nil, errRefused
 	case http.StatusUnauthorized:
-		return a.oauth.NotAccepted(err.Error())
+		return nil, a.oauth.NotAccepted(err.Error())
 	}
-	return err
+	return header, err
 }
 
 // answerError is an answer of GitHub's that is no success, and no rate limit.
@@ -132,31 +160,11 @@ func statusOf(err error) int {
 
 // explain replaces an error of go-github, which holds the request and so its token, by one that is safe to show.
 func (a *app) explain(err error, sent binding.Token) error {
-	var (
-		primary   *gogithub.RateLimitError
-		secondary *gogithub.AbuseRateLimitError
-		other     *gogithub.ErrorResponse
-		response  *http.Response
-		said      string
-	)
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case errors.As(err, &primary):
-		response = primary.Response
-	case errors.As(err, &secondary):
-		response = secondary.Response
-	case errors.As(err, &other):
-		response, said = other.Response, other.Message
-	default:
-		return fmt.Errorf("the provider %s did not answer: %s", a.Name, oauth.Quote(err.Error(), sent, a.oauth.Secret))
 	}
-	// go-github v62 does not class 429 as a rate limit.
-	if limited := oauth.RateLimited(a.Name, response); limited != nil {
-		return limited
+	if answer, ok := errors.AsType[*gogithub.ErrorResponse](err); ok {
+		return &answerError{status: answer.Response.StatusCode, said: oauth.Quote(answer.Message, sent, a.oauth.Secret)}
 	}
-	if other == nil {
-		return &binding.Failure{Reason: binding.ProviderUnavailable, Message: "GitHub is limiting the rate of requests", RetryAfter: time.Minute}
-	}
-	return &answerError{status: response.StatusCode, said: oauth.Quote(said, sent, a.oauth.Secret)}
+	return a.oauth.Gate.Unanswered(err, sent, a.oauth.Secret)
 }

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
-	gogithub "github.com/google/go-github/v62/github"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -40,7 +40,9 @@ func (a *app) mintBot(ctx context.Context, access v1alpha1.GitHubAccessList) (bi
 		calls      errgroup.Group
 	)
 	calls.Go(func() (err error) {
-		slug, err = a.slug(ctx)
+		if slug, _ = a.slugs.Get(a.Key()); slug == "" {
+			slug, err = a.askSlug(ctx)
+		}
 		return err
 	})
 	calls.Go(func() (err error) {
@@ -52,30 +54,48 @@ func (a *app) mintBot(ctx context.Context, access v1alpha1.GitHubAccessList) (bi
 	if err := calls.Wait(); err != nil {
 		return binding.Credential{}, err
 	}
-
-	// A commit links to the bot by its user's id, which is not the App's.
-	var account grants.Account
-	err := whileSettling(ctx, credential.Tokens[0], func() (err error) {
-		account, err = a.account(ctx, credential.Tokens[0].Token, slug+"[bot]")
-		return err
-	})
-	account.Name = ""
+	account, err := a.botAccount(ctx, slug, credential.Tokens[0])
 	credential.State, credential.Account = binding.Bot, author(a.Provider, account)
 	return credential, err
 }
 
-func (a *app) installationToken(ctx context.Context, access v1alpha1.GitHubAccess) (token binding.AccessToken, err error) {
-	installed, err := a.installation(ctx, access.Owner)
-	if err != nil {
-		return token, err
+// botAccount has the id by which a commit links to the bot, which is not the App's. Asking for it takes a token.
+func (a *app) botAccount(ctx context.Context, slug string, token binding.AccessToken) (grants.Account, error) {
+	account, known := a.bots.Get(a.Key(slug))
+	if known {
+		return account, nil
 	}
-	err = a.asApp(func(client *gogithub.Client) (err error) {
-		token, err = requestToken(ctx, client, fmt.Sprintf("app/installations/%d/access_tokens", installed.ID),
-			narrowing{Repositories: access.Repositories, Permissions: access.Permissions})
+	err := whileSettling(ctx, token, func() (err error) {
+		account, err = a.account(ctx, token.Token, slug+"[bot]")
 		return err
 	})
-	return token, err
+	if account.Name = ""; err == nil {
+		a.bots.Add(a.Key(slug), account)
+	}
+	return account, err
 }
+
+func (a *app) installationToken(ctx context.Context, access v1alpha1.GitHubAccess) (binding.AccessToken, error) {
+	mint := func(id int64) (binding.AccessToken, error) {
+		return a.requestToken(request{
+			path: fmt.Sprintf("app/installations/%d/access_tokens", id), room: roomPerRepository * len(access.Repositories),
+			body: narrowing{Repositories: access.Repositories, Permissions: access.Permissions},
+		}, func(r request) (http.Header, error) { return a.asApp(ctx, r) })
+	}
+	if id, known := a.installations.Get(a.installationKey(access.Owner)); known {
+		// An App that is installed again has another id.
+		if token, err := mint(id); statusOf(err) != http.StatusNotFound {
+			return token, err
+		}
+	}
+	installed, err := a.installation(ctx, access.Owner)
+	if err != nil {
+		return binding.AccessToken{}, err
+	}
+	return mint(installed.ID)
+}
+
+func (a *app) installationKey(owner string) binding.Fingerprint { return a.Key(strings.ToLower(owner)) }
 
 // installation has every permission, where go-github's has only those that it knows.
 type installation struct {
@@ -86,17 +106,15 @@ type installation struct {
 func (a *app) installation(ctx context.Context, owner string) (installation, error) {
 	var found installation
 	for _, kind := range []string{"orgs", "users"} {
-		err := a.asApp(func(client *gogithub.Client) error {
-			request, err := client.NewRequest(http.MethodGet, kind+"/"+owner+"/installation", nil)
-			if err == nil {
-				_, err = client.Do(ctx, request, &found)
-			}
-			return err
-		})
+		_, err := a.asApp(ctx, request{method: http.MethodGet, path: kind + "/" + owner + "/installation", answer: &found})
+		if err == nil {
+			a.installations.Add(a.installationKey(owner), found.ID)
+		}
 		if statusOf(err) != http.StatusNotFound {
 			return found, err
 		}
 	}
+	a.installations.Remove(a.installationKey(owner))
 	return found, binding.Failf(binding.AccessRefused, "the App of the provider %s is not installed on %s: install it there", a.Name, owner)
 }
 

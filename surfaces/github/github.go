@@ -7,9 +7,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
@@ -20,16 +20,19 @@ import (
 
 // Surface implements surfaces.GitHub.
 type Surface struct {
-	http      *http.Client
+	network   *oauth.Network
+	memory    *memory
 	grants    *grants.Store
 	publicURL grants.PublicURL
+	// rechecking has the ID of each grant whose account is being asked for in the background.
+	rechecking sync.Map
 }
 
 var _ surfaces.GitHub = (*Surface)(nil)
 
 // New returns the surface. Without a public URL, people connect through the device flow.
 func New(network *oauth.Network, store *grants.Store, publicURL grants.PublicURL) *Surface {
-	return &Surface{http: network.Open, grants: store, publicURL: publicURL}
+	return &Surface{network: network, memory: newMemory(), grants: store, publicURL: publicURL}
 }
 
 // Site implements surfaces.GitHub.
@@ -77,7 +80,7 @@ func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (none s
 	if err != nil {
 		return none, err
 	}
-	if _, err := app.slug(ctx); err != nil {
+	if _, err := app.askSlug(ctx); err != nil {
 		return none, err
 	}
 	return none, app.oauth.CheckSecret(ctx)

@@ -1,6 +1,7 @@
 package github
 
 import (
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
@@ -31,7 +32,9 @@ func providerAt(address string) surfaces.Provider {
 func serverWith(t *testing.T, handler http.HandlerFunc) server {
 	github := httptest.NewTLSServer(handler)
 	t.Cleanup(github.Close)
-	return New(&oauth.Network{Open: github.Client()}, nil, "").Server(providerAt(github.URL)).(server)
+	roots := x509.NewCertPool()
+	roots.AddCert(github.Certificate())
+	return New(oauth.NewNetwork(roots, oauth.SystemRoutes()), nil, "").Server(providerAt(github.URL)).(server)
 }
 
 func TestEachKindOfGitHubHasItsOwnAddresses(t *testing.T) {
@@ -90,7 +93,7 @@ func TestATokenOfAnotherAppIsNotReportedAsRevoked(t *testing.T) {
 	for status, fails := range map[int]bool{http.StatusOK: true, http.StatusUnauthorized: false} {
 		s := serverWith(t, func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(map[string]int{http.MethodDelete: http.StatusNotFound, http.MethodGet: status}[r.Method])
-			_, _ = io.WriteString(w, `{"login":"bob"}`)
+			_, _ = io.WriteString(w, `{"id":1,"login":"bob"}`)
 		})
 		err := s.Revoke(t.Context(), grants.Grant{Access: binding.AccessToken{Token: binding.NewToken("a")}}, grants.WholeAccount)
 		assert.Equal(t, fails, err != nil, status)

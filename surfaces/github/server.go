@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
 	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
 	"github.com/sandbox-identity/sandbox-identity/surfaces"
@@ -70,13 +69,9 @@ func (s server) Revoke(ctx context.Context, grant grants.Grant, extent grants.Ex
 	if extent == grants.WholeAccount && grant.Account().Key != "" {
 		what = "/grant"
 	}
-	client := s.client(binding.Token{})
-	request, err := client.NewRequest(http.MethodDelete, "applications/"+s.oauth.ID+what, map[string]string{"access_token": token.Reveal()}, s.withSecret)
-	if err != nil {
-		return err
-	}
-	_, err = client.Do(ctx, request, nil)
-	if err = s.explainAppCall(err, token); !errors.Is(err, errRefused) {
+	revocation := request{method: http.MethodDelete, path: "applications/" + s.oauth.ID + what, body: map[string]string{"access_token": token.Reveal()}}
+	_, err := s.aboutToken(ctx, revocation, token)
+	if !errors.Is(err, errRefused) {
 		return err
 	}
 	switch now := time.Now(); {

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
+	"github.com/sandbox-identity/sandbox-identity/internal/oauth"
 	"github.com/sandbox-identity/sandbox-identity/surfaces"
 )
 
@@ -20,6 +22,9 @@ const (
 	accountLife   = 24 * time.Hour
 	settlingPause = 500 * time.Millisecond
 )
+
+// loginForm is looser than GitHub's own rule. A login stands in a status, an e-mail address and a prompt.
+var loginForm = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,123}(\[bot\])?$`)
 
 // errRefused says that GitHub does not know a token.
 var errRefused = errors.New("GitHub refuses the token")
@@ -51,6 +56,7 @@ func (s *Surface) User(provider surfaces.Provider, connection surfaces.Connectio
 
 // Identify implements surfaces.Service.
 func (s *Surface) Identify(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection) error {
+	connection.GrantRevision = "" // The cache may be behind a mint that has just asked the same.
 	return s.withGrant(ctx, provider, connection, grants.AnyAge, binding.Token{}, func(*app, grants.Grant) error { return nil })
 }
 
@@ -67,7 +73,7 @@ func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, con
 	if err != nil {
 		return err
 	}
-	want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
+	want := grants.Want{Name: connection.Name, ID: connection.GrantID, Seen: connection.GrantRevision, MaxAge: maxAge, Rejected: rejected}
 	for {
 		grant, err := s.grants.Fresh(ctx, want, s.Server(provider))
 		if err != nil {
@@ -96,7 +102,7 @@ func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, con
 		case want.Rejected == token.Token:
 			return fmt.Errorf("%w of the grant %s, which was refreshed for that reason just now", err, grant.Name)
 		}
-		want.Rejected = token.Token
+		want.Rejected, want.Seen = token.Token, ""
 	}
 }
 
@@ -104,7 +110,12 @@ func (s *Surface) withGrant(ctx context.Context, provider surfaces.Provider, con
 func (s *Surface) identified(ctx context.Context, app *app, connection surfaces.Connection, grant grants.Grant, doubted bool) (grants.Grant, error) {
 	account := grant.Account()
 	doubted = doubted || grant.Refused() || account.Key == ""
-	if doubted || time.Since(account.CheckedAt) >= accountLife {
+	old := time.Since(account.CheckedAt) >= accountLife
+	if old && !doubted && grant.Admitted() {
+		go s.recheck(context.WithoutCancel(ctx), app, connection, grant)
+		return grant, nil
+	}
+	if doubted || old {
 		told, err := app.account(ctx, grant.Access.Token, "")
 		switch {
 		case err == nil:
@@ -118,6 +129,24 @@ func (s *Surface) identified(ctx context.Context, app *app, connection surfaces.
 		return grant, nil
 	}
 	return s.grants.Accept(ctx, connection.ActorConnection, grant, account)
+}
+
+// recheck learns of a new login or name, for later mints. The account stays the same, so no switch waits for that. After a
+// failure the next mint asks again.
+func (s *Surface) recheck(ctx context.Context, app *app, connection surfaces.Connection, grant grants.Grant) {
+	if _, underWay := s.rechecking.LoadOrStore(grant.ID(), nil); underWay {
+		return
+	}
+	defer s.rechecking.Delete(grant.ID())
+	ctx, cancel := context.WithTimeout(ctx, oauth.RequestTimeout)
+	defer cancel()
+	_ = whileSettling(ctx, grant.Access, func() error {
+		told, err := app.account(ctx, grant.Access.Token, "")
+		if err == nil {
+			_, err = s.grants.Accept(ctx, connection.ActorConnection, grant, told)
+		}
+		return err
+	})
 }
 
 // refused records that a token which cannot be refreshed is dead, unless the fault lies with the App.
@@ -151,7 +180,16 @@ func whileSettling(ctx context.Context, token binding.AccessToken, call func() e
 
 // account looks up a login, or with an empty one, whose the token is.
 func (a *app) account(ctx context.Context, token binding.Token, login string) (grants.Account, error) {
-	user, _, err := a.client(token).Users.Get(ctx, url.PathEscape(login))
+	var user struct {
+		ID    int64  `json:"id"`
+		Login string `json:"login"`
+		Name  string `json:"name"`
+	}
+	path := "user"
+	if login != "" {
+		path = "users/" + url.PathEscape(login)
+	}
+	_, err := a.do(ctx, request{method: http.MethodGet, path: path, answer: &user}, oauth.Personal, bearer(token))
 	switch err = a.explain(err, token); {
 	case statusOf(err) == http.StatusUnauthorized:
 		return grants.Account{}, errRefused
@@ -159,20 +197,20 @@ func (a *app) account(ctx context.Context, token binding.Token, login string) (g
 		return grants.Account{}, binding.Failf(binding.AccessRefused, "the token's account cannot be read (%v)", err)
 	case err != nil:
 		return grants.Account{}, err
-	case user.GetLogin() == "" || len(user.GetLogin()) > 128:
-		return grants.Account{}, errors.New("GitHub named no account for the token")
+	case user.ID <= 0 || !loginForm.MatchString(user.Login):
+		return grants.Account{}, fmt.Errorf("the provider %s named no usable account for the token", a.Name)
 	}
 	return grants.Account{
-		Issuer: a.oauth.Issuer, Key: binding.FingerprintOf(a.oauth.Issuer, a.oauth.ID, strconv.FormatInt(user.GetID(), 10)),
-		ID: user.GetID(), Login: user.GetLogin(), Name: fmt.Sprintf("%.255s", user.GetName()),
+		Issuer: a.oauth.Issuer, Key: binding.FingerprintOf(a.oauth.Issuer, a.oauth.ID, strconv.FormatInt(user.ID, 10)),
+		ID: user.ID, Login: user.Login, Name: fmt.Sprintf("%.255s", user.Name),
 		CheckedAt: time.Now().UTC().Truncate(time.Second),
 	}, nil
 }
 
 // scopedToken narrows a person's token. go-github v62 has no call for it.
 func (a *app) scopedToken(ctx context.Context, parent binding.Token, access v1alpha1.GitHubAccess) (binding.AccessToken, error) {
-	token, err := requestToken(ctx, a.client(binding.Token{}), "applications/"+a.oauth.ID+"/token/scoped",
-		narrowing{Parent: parent.Reveal(), Target: access.Owner, Repositories: access.Repositories, Permissions: access.Permissions},
-		a.withSecret)
-	return token, a.explainAppCall(err, parent)
+	return a.requestToken(request{
+		path: "applications/" + a.oauth.ID + "/token/scoped",
+		body: narrowing{Parent: parent.Reveal(), Target: access.Owner, Repositories: access.Repositories, Permissions: access.Permissions},
+	}, func(r request) (http.Header, error) { return a.aboutToken(ctx, r, parent) })
 }

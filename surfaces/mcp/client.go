@@ -22,7 +22,8 @@ func (s server) Client(ctx context.Context, ref grants.ClientRef) (client oauth.
 			return oauth.Client{}, err
 		}
 	}
-	client = oauth.Client{Provider: s.provider.Name, Issuer: metadata.Issuer, Token: metadata.Token, ID: cmp.Or(ref.ID, s.spec.ClientID)}
+	client = oauth.Client{Gate: s.gate, Issuer: metadata.Issuer, Token: metadata.Token, ID: cmp.Or(ref.ID, s.spec.ClientID)}
+	client.NoUserInfo = s.needsDiscovery() && metadata.UserInfo.URL == ""
 	if s.spec.ResourceIndicator != v1alpha1.ResourceIndicatorOmit {
 		client.Resource = cmp.Or(metadata.Resource, s.resource())
 	}
@@ -56,7 +57,7 @@ func (s server) presentClient(ctx context.Context, metadata oauth.Metadata) (non
 	case metadata.ClientDocuments && publicURL.Secure():
 		return grants.ClientRef{ID: publicURL.ClientDocument()}, nil
 	case metadata.Registration.URL != "":
-		return s.surface.grants.Register(ctx, s.provider.Name, metadata, publicURL.Callback())
+		return s.surface.grants.Register(ctx, s.gate, metadata, publicURL.Callback())
 	default:
 		return none, s.provider.Misconfigured("needs a client: register one at %s with the redirect URI %s, and set clientID", metadata.Issuer, publicURL.Callback())
 	}

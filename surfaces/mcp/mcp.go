@@ -19,6 +19,7 @@ import (
 type Surface struct {
 	network   *oauth.Network
 	discovery *oauth.Discovery
+	keyring   oauth.Keyring
 	grants    *grants.Store
 	publicURL grants.PublicURL
 }
@@ -27,7 +28,7 @@ var _ surfaces.MCP = (*Surface)(nil)
 
 // New returns the surface. Without a public URL, grants can only be imported.
 func New(network *oauth.Network, store *grants.Store, publicURL grants.PublicURL) *Surface {
-	return &Surface{network: network, discovery: oauth.NewDiscovery(network), grants: store, publicURL: publicURL}
+	return &Surface{network: network, discovery: oauth.NewDiscovery(network), keyring: oauth.NewKeyring(), grants: store, publicURL: publicURL}
 }
 
 // Serves implements surfaces.MCP. A provider that is for one server gives its tokens to no other.
@@ -51,10 +52,10 @@ func (s *Surface) Stored(provider surfaces.Provider, connection surfaces.Connect
 			if _, err := s.serverOf(provider).writtenSecret(); err != nil && connection.Refreshable {
 				return binding.Credential{}, err
 			}
-			want := grants.Want{Name: connection.Name, ID: connection.GrantID, MaxAge: maxAge, Rejected: rejected}
+			want := grants.Want{Name: connection.Name, ID: connection.GrantID, Seen: connection.GrantRevision, MaxAge: maxAge, Rejected: rejected}
 			grant, err := s.grants.Fresh(ctx, want, s.Server(provider))
 			if err == nil {
-				grant, err = s.admit(ctx, provider, connection, grant)
+				grant, err = s.admit(ctx, provider, connection, grant, false)
 			}
 			if err != nil {
 				return binding.Credential{}, err
@@ -74,13 +75,14 @@ func (s *Surface) Identify(ctx context.Context, provider surfaces.Provider, conn
 	if err != nil {
 		return err
 	}
-	_, err = s.admit(ctx, provider, connection, grant)
+	_, err = s.admit(ctx, provider, connection, grant, grant.WorthAskingAgain())
 	return err
 }
 
 // admit returns the grant if it may be used for the connection, and first finds out whose it is if that is not known.
-func (s *Surface) admit(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection, grant grants.Grant) (_ grants.Grant, err error) {
-	if account, server := grant.Account(), s.serverOf(provider); !grant.Admitted() || grant.WorthAskingAgain() {
+// A mint does not askAgain about a grant that is in use: Identify does, for which no switch waits.
+func (s *Surface) admit(ctx context.Context, provider surfaces.Provider, connection surfaces.Connection, grant grants.Grant, askAgain bool) (_ grants.Grant, err error) {
+	if account, server := grant.Account(), s.serverOf(provider); !grant.Admitted() || askAgain {
 		if account.CheckedAt.IsZero() {
 			account, err = s.firstAccount(ctx, server, grant)
 		} else if grant.WorthAskingAgain() {
@@ -120,7 +122,7 @@ func (s *Surface) Asserted(provider surfaces.Provider, actor v1alpha1.Actor, ser
 		Revision: provider.Revision(""),
 		Issues:   true,
 		Mint: func(ctx context.Context, _ time.Duration, _ binding.Token) (binding.Credential, error) {
-			keys, err := keysOf(provider)
+			keys, err := s.keysOf(provider)
 			if err != nil {
 				return binding.Credential{}, err
 			}
@@ -151,7 +153,7 @@ func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (found 
 	server := s.serverOf(provider)
 	found.Issuer = provider.PinnedIssuer()
 	if !provider.NeedsConnection() {
-		keys, err := keysOf(provider)
+		keys, err := s.keysOf(provider)
 		if err != nil {
 			return found, err
 		}
@@ -174,8 +176,8 @@ func (s *Surface) Check(ctx context.Context, provider surfaces.Provider) (found 
 	return found, client.CheckSecret(ctx)
 }
 
-func keysOf(provider surfaces.Provider) (*oauth.Keys, error) {
-	keys, err := oauth.ParseKeys(provider.PrivateKey())
+func (s *Surface) keysOf(provider surfaces.Provider) (*oauth.Keys, error) {
+	keys, err := s.keyring.Parse(provider.PrivateKey())
 	if err != nil {
 		return nil, provider.BadKey(v1alpha1.PrivateKeyKey, err)
 	}

@@ -15,6 +15,9 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/surfaces"
 )
 
+// maxScopeBytes bounds the scopes that a server may put into a link, and so into its Secret.
+const maxScopeBytes = 16 << 10
+
 // noMetadata says that discovery finds nothing, and will not until someone changes a setting.
 type noMetadata struct{ *binding.Failure }
 
@@ -25,13 +28,14 @@ type server struct {
 	surface  *Surface
 	provider surfaces.Provider
 	spec     *v1alpha1.OAuthProvider
+	gate     *oauth.Gate
 }
 
 // Server returns the provider's part in the life of a grant.
 func (s *Surface) Server(provider surfaces.Provider) grants.Server { return s.serverOf(provider) }
 
 func (s *Surface) serverOf(provider surfaces.Provider) server {
-	return server{surface: s, provider: provider, spec: provider.Spec.OAuth}
+	return server{surface: s, provider: provider, spec: provider.Spec.OAuth, gate: s.network.Gate(provider.Name, provider.Key())}
 }
 
 // needsDiscovery is false if the admin has written all that a token request needs.
@@ -39,12 +43,12 @@ func (s server) needsDiscovery() bool { return s.spec.TokenURL == "" || s.spec.C
 
 func (s server) resource() string { return strings.TrimRight(string(s.spec.Resource), "/") }
 
-func (s server) discover(ctx context.Context, find func(context.Context, oauth.Target) (oauth.Metadata, error)) (oauth.Metadata, error) {
-	metadata, err := find(ctx, oauth.Target{Issuer: string(s.spec.Issuer), Resource: string(s.spec.Resource)})
+func (s server) discover(ctx context.Context, find func(context.Context, *oauth.Gate, oauth.Target) (oauth.Metadata, error)) (oauth.Metadata, error) {
+	metadata, err := find(ctx, s.gate, oauth.Target{Issuer: string(s.spec.Issuer), Resource: string(s.spec.Resource)})
 	if err != nil {
 		failure := s.provider.Misconfigured("could not be discovered (%s): check its address, or set issuer or tokenURL", oauth.Quote(err.Error()))
 		if !oauth.Lasting(err) {
-			failure.Reason = binding.ProviderUnavailable
+			failure.Reason, failure.RetryAfter = binding.ProviderUnavailable, binding.FailureOf(err).RetryAfter
 			return oauth.Metadata{}, failure
 		}
 		return oauth.Metadata{}, noMetadata{failure}
@@ -67,7 +71,7 @@ func (s server) overridden(metadata oauth.Metadata) oauth.Metadata {
 		&metadata.Token: s.spec.TokenURL, &metadata.Authorization: s.spec.AuthorizationURL, &metadata.Revocation: s.spec.RevocationURL,
 	} {
 		if written != "" {
-			*endpoint = oauth.Endpoint{URL: string(written), HTTP: s.surface.network.Open}
+			*endpoint = oauth.Endpoint{URL: string(written), Via: s.surface.network.Open}
 		}
 	}
 	metadata.Issuer = cmp.Or(metadata.Issuer, string(s.spec.Issuer))
@@ -84,6 +88,10 @@ func (s server) Entrance(ctx context.Context, wish grants.Wish) (grants.Entrance
 	} else if !written && (metadata.Authorization.URL == "" || !metadata.PKCE) {
 		return grants.Entrance{}, s.provider.Misconfigured("does not offer the authorization-code flow with PKCE (S256): if it does all the same, set authorizationURL")
 	}
+	scopes, err := s.scopes(wish, metadata)
+	if err != nil {
+		return grants.Entrance{}, err
+	}
 	ref, err := s.presentClient(ctx, metadata)
 	if err != nil {
 		return grants.Entrance{}, err
@@ -92,15 +100,17 @@ func (s server) Entrance(ctx context.Context, wish grants.Wish) (grants.Entrance
 	client.Issuer = metadata.Issuer
 	return grants.Entrance{
 		Client: client, Ref: ref, AuthorizationURL: metadata.Authorization.URL, PublicURL: s.surface.publicURL,
-		Scopes: s.scopes(wish, metadata), SendsIssuer: metadata.SendsIssuer,
+		Scopes: scopes, SendsIssuer: metadata.SendsIssuer,
 	}, err
 }
 
 // scopes are those that admins asked for, or else the resource's, with those that bring an account and a refresh token.
-func (s server) scopes(wish grants.Wish, metadata oauth.Metadata) []string {
+func (s server) scopes(wish grants.Wish, metadata oauth.Metadata) ([]string, error) {
 	scopes := slices.Concat(surfaces.ScopeNames(s.spec.Scopes), wish.Scopes)
 	if len(scopes) == 0 {
-		scopes = slices.Clone(metadata.ResourceScopes)
+		if scopes = slices.Clone(metadata.ResourceScopes); len(strings.Join(scopes, " ")) > maxScopeBytes {
+			return nil, s.provider.Misconfigured("has a resource that asks for more than %d KiB of scopes: set scopes", maxScopeBytes>>10)
+		}
 	}
 	helpful := []string{"openid", "offline_access"}
 	if strings.Contains(wish.ExpectedAccount, "@") {
@@ -108,7 +118,7 @@ func (s server) scopes(wish grants.Wish, metadata oauth.Metadata) []string {
 	}
 	scopes = append(scopes, slices.DeleteFunc(helpful, func(scope string) bool { return !slices.Contains(metadata.Scopes, scope) })...)
 	slices.Sort(scopes)
-	return slices.Compact(scopes)
+	return slices.Compact(scopes), nil
 }
 
 // anyMetadata is for an imported token, which needs no OAuth server, and for written endpoints, which need no metadata.
@@ -153,7 +163,7 @@ func (s server) account(ctx context.Context, grant grants.Grant) (account grants
 		return grants.Account{}, false, err
 	}
 	if account = known; known.Login == known.Subject && metadata.UserInfo.URL != "" {
-		identity, err := oauth.UserInfo(ctx, metadata.UserInfo, grant.Access.Token)
+		identity, err := oauth.UserInfo(ctx, s.gate, metadata.UserInfo, grant.Access.Token)
 		if refused = errors.Is(err, oauth.ErrTokenRefused); err != nil && !refused {
 			return grants.Account{}, false, err
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
 	"github.com/sandbox-identity/sandbox-identity/test/rig/rigtest"
-	"github.com/sandbox-identity/sandbox-identity/test/standin/github"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/oauth"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/traffic"
 )
@@ -105,11 +104,10 @@ func TestAnImportThatUserInfoRefusesIsAskedAboutAgain(t *testing.T) {
 
 func TestAnIdleGrantIsKeptAliveBesideADuplicate(t *testing.T) {
 	f := setUp(t)
-	f.GitHub.Configure(func(settings *github.Settings) { settings.RefreshTokenLifetime = 20 * time.Second })
 	connection := f.connect("carol", f.GitHubProvider, "carol-gh")
 	first := f.token(connection)
-	f.GitHub.Configure(func(settings *github.Settings) { settings.RefreshTokenLifetime = time.Hour })
 	f.importAs("second", "carol", f.GitHubProvider, f.githubGrant("carol-gh"))
 	f.await(connection, v1alpha1.ConditionReady, "DuplicateConnection")
+	f.nearLapse(connection)
 	rigtest.Eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, first, f.token(connection)) })
 }

@@ -243,6 +243,14 @@ func (f *fixture) ageLink(connection *v1alpha1.ActorConnection) {
 	}))
 }
 
+// nearLapse has a grant's refresh token end in a moment, which would otherwise take months.
+func (f *fixture) nearLapse(connection *v1alpha1.ActorConnection) {
+	f.T.Helper()
+	require.NoError(f.T, f.EditRecord(f.T.Context(), connection.Name, func(record map[string]any) {
+		record["refreshExpiresAt"] = time.Now().Add(2 * time.Second)
+	}))
+}
+
 // hold keeps the answers to the matching requests from the manager. arrived waits for the first of them.
 func hold(t *testing.T, tap *traffic.Tap, match traffic.Match, interceptor func(<-chan struct{}) traffic.Interceptor) (arrived, release func()) {
 	var seen atomic.Bool

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -193,10 +192,9 @@ func TestNoLinkIsMadeForASecretThatIsNotAGrant(t *testing.T) {
 
 func TestAnIdleGrantIsRefreshedBeforeItsRefreshTokenLapses(t *testing.T) {
 	f := setUp(t)
-	f.GitHub.Configure(func(settings *github.Settings) { settings.RefreshTokenLifetime = 20 * time.Second })
 	connection := f.connect("carol", f.GitHubProvider, "carol-gh")
 	first := f.token(connection)
-	f.GitHub.Configure(func(settings *github.Settings) { settings.RefreshTokenLifetime = time.Hour })
+	f.nearLapse(connection)
 	rigtest.Eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, first, f.token(connection)) })
 	assert.Equal(t, "carol-gh", f.atGitHub(f.token(connection)))
 }
