@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
@@ -80,7 +78,7 @@ func run(tests func()) (err error) {
 	defer func() { err = errors.Join(err, service.stopAll(), environment.Stop()) }()
 
 	var setup errgroup.Group
-	setup.Go(func() error { return build(ctx) })
+	setup.Go(func() error { return rig.Build(ctx, root, dir, "./cmd/manager", "./cmd/sidecar") })
 	setup.Go(func() (err error) {
 		if world.Config, err = environment.Start(); err != nil {
 			return err
@@ -103,13 +101,6 @@ func run(tests func()) (err error) {
 	}
 	tests()
 	return nil
-}
-
-func build(ctx context.Context) error {
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	_, err := rig.Output(exec.CommandContext(ctx, "go", "-C", root, "build", fmt.Sprint("-race=", race), "-o", dir+"/", "./cmd/manager", "./cmd/sidecar"))
-	return err
 }
 
 // tool runs helm or kubectl in the checkout, as the admin of this package's cluster.
