@@ -40,6 +40,7 @@ func (e *examination) checkSandbox(ctx context.Context) {
 		profile := e.checkProfile(ctx, identity.Spec.ProfileRef.Name)
 		if ready {
 			e.checkSurfaces(identity, profile)
+			e.checkAgent(identity)
 		}
 		e.checkHistory(ctx, identity)
 	}
@@ -131,6 +132,17 @@ func (e *examination) checkSurfaces(identity *v1alpha1.SandboxIdentity, profile 
 			}
 			e.fail(surface.check, effect, *bound, provider)
 		}
+	}
+}
+
+// checkAgent finds no more than a warning, since messages go through as the right person all the same.
+func (e *examination) checkAgent(identity *v1alpha1.SandboxIdentity) {
+	switch refreshed := current(identity, identity.Status.Conditions, v1alpha1.ConditionAgentRefreshed); {
+	case refreshed == nil:
+	case refreshed.Status == metav1.ConditionTrue:
+		e.Pass("agent", refreshed.Message)
+	default:
+		e.Add(report.Warning, "agent", "the agent is not told of the actor ("+refreshed.Reason+"): "+refreshed.Message, e.advice(refreshed.Reason, ""))
 	}
 }
 
