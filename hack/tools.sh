@@ -5,6 +5,9 @@
 #   node             the rest of a one-node cluster: kubelet, kube-proxy, the scheduler and the controller manager, from conda-forge
 #   gh, git-lfs      from PATH, conda-forge or their Go modules
 #   golangci-lint, buf, helm   at a fixed version, from conda-forge or their Go modules
+#   prometheus, promtool       from PATH, the distribution's packages (unpacked, not installed) or their Go module
+#   operator-crds    not a program: the folder of the Prometheus Operator's CRDs, from its Go module
+#   jq               from PATH, or gojq from its Go module
 #   any other name   a tool of hack/tools/go.mod
 #
 # conda-forge is used only if micromamba is on PATH.
@@ -33,15 +36,34 @@ from_conda() {
   echo "$prefix/bin"
 }
 
+# from_module NAME GO_PACKAGE prints the folder that has the program.
+from_module() {
+  local folder=$root/bin/go/$1-${2##*@}
+  if [ ! -x "$folder/$1" ]; then
+    say "building $1 from its Go module; this takes a few minutes, once"
+    GOBIN=$folder go install "$2" || return
+  fi
+  echo "$folder"
+}
+
+# from_apt NAME PATTERN prints the folder that has the programs of the packages that match. Installing them would need
+# root, and start their services.
+from_apt() {
+  local prefix=$root/bin/apt/$1
+  local apt=(apt-get -qq -o "Dir::State::Lists=$prefix/download" -o "Dir::Cache=$prefix/download" -o "APT::Sandbox::User=$(id -un)")
+  if [ ! -e "$prefix/installed" ]; then
+    say "unpacking the distribution's $1"
+    rm -rf "$prefix" && mkdir -p "$prefix/download/partial"
+    (cd "$prefix" && "${apt[@]}" update && "${apt[@]}" download "$2" && for deb in *.deb; do dpkg-deb -x "$deb" . || exit; done) >&2 || return
+    rm -r "$prefix/download" "$prefix"/*.deb && touch "$prefix/installed"
+  fi
+  echo "$prefix/usr/bin"
+}
+
 # install NAME CONDA_PACKAGE GO_PACKAGE
 install() {
-  local folder=$root/bin/go/$1-${3##*@}
-  if have micromamba; then
-    folder=$(from_conda "$2")
-  elif [ ! -x "$folder/$1" ]; then
-    say "building $1 from its Go module; this takes a few minutes, once"
-    GOBIN=$folder go install "$3"
-  fi
+  local folder
+  if have micromamba; then folder=$(from_conda "$2"); else folder=$(from_module "$1" "$3"); fi
   link "$folder/$1"
 }
 
@@ -84,6 +106,31 @@ node() {
   link_from "$folder" kubelet kube-proxy kube-controller-manager kube-scheduler
 }
 
+# conda-forge's Prometheus has no promtool.
+prometheus_program() {
+  local folder
+  if have "$1"; then
+    folder=$(dirname "$(command -v "$1")")
+  elif have apt-get; then
+    folder=$(from_apt prometheus '?or(?exact-name(prometheus),?exact-name(promtool))')
+  else
+    folder=$(from_module "$1" "github.com/prometheus/prometheus/cmd/$1@v0.316.0")
+  fi
+  link_from "$folder" "$1"
+}
+
+operator_crds() {
+  local module=github.com/prometheus-operator/prometheus-operator@v0.92.1
+  go -C / mod download "$module"
+  ln -sfn "$(go env GOMODCACHE)/$module/example/prometheus-operator-crd" "$tools/operator-crds"
+}
+
+jq_program() {
+  local program
+  program=$(command -v jq) || program=$(from_module gojq github.com/itchyny/gojq/cmd/gojq@v0.12.20)/gojq
+  ln -sf "$program" "$tools/jq"
+}
+
 for name; do
   case $name in
   kubernetes) kubernetes ;;
@@ -93,6 +140,9 @@ for name; do
   git-lfs) on_path_or_install git-lfs git-lfs github.com/git-lfs/git-lfs/v3@v3.7.1 ;;
   golangci-lint) install golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
   buf) install buf buf=1.66.0 github.com/bufbuild/buf/cmd/buf@v1.65.0 ;;
+  prometheus | promtool) prometheus_program "$name" ;;
+  operator-crds) operator_crds ;;
+  jq) jq_program ;;
   *) go_tool "$name" ;;
   esac
 done

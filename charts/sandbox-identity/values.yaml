@@ -70,6 +70,23 @@ ingress:
 # Serves /metrics on the pods' port 8082, over plain HTTP.
 metrics:
   enabled: false
+  # The next two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    # If empty, Prometheus's own. The alerts need 1m or less.
+    interval: ""
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Where your team reads docs/operations.md. Each alert links to its section there.
+    runbookURL: ""
+    # Names of alerts to leave out.
+    disabled: []
+  # A ConfigMap, for the sidecar with which Grafana's chart loads dashboards.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 # Only with more than one replica.
 podDisruptionBudget:

@@ -5,7 +5,7 @@ app.kubernetes.io/name: sandbox-identity
 app.kubernetes.io/component: manager
 {{- end }}
 
-{{/* Takes the root, a name, and whether the object is in a namespace. */}}
+{{/* Takes the root, a name, whether the object is in a namespace, and perhaps more labels. */}}
 {{- define "sandbox-identity.metadata" -}}
 {{- $root := index . 0 -}}
 metadata:
@@ -14,7 +14,7 @@ metadata:
   namespace: {{ $root.Release.Namespace | quote }}
   {{- end }}
   labels:
-    app.kubernetes.io/name: sandbox-identity
+    {{- merge (dict "app.kubernetes.io/name" "sandbox-identity") (slice . 3 | first | default dict) | toYaml | nindent 4 }}
 {{- end }}
 
 {{/* Takes the root, and "manager" or "sidecar". A schema can refuse an empty value, but cannot say what to do. */}}

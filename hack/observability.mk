@@ -1,0 +1,4 @@
+.PHONY: observability-tools
+observability-tools:
+	@hack/tools.sh prometheus promtool operator-crds jq
+test: observability-tools
