@@ -21,6 +21,7 @@ import (
 type catalog struct {
 	cache     client.Reader
 	namespace string
+	readings  *readings
 }
 
 // find returns nil for an object that does not exist.
@@ -82,21 +83,20 @@ func (c catalog) connectionsOf(ctx context.Context, actor v1alpha1.Actor) ([]v1a
 }
 
 func (c catalog) connection(ctx context.Context, actor v1alpha1.Actor, provider string, now time.Time) (foundConnection, error) {
-	connections, err := c.connectionsOf(ctx, actor)
+	var list v1alpha1.ActorConnectionList
+	err := c.cache.List(ctx, &list, client.InNamespace(c.namespace), client.MatchingFields{byPerson: person(actor, provider)}, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return foundConnection{}, err
 	}
-	connections = slices.DeleteFunc(connections, func(connection v1alpha1.ActorConnection) bool {
-		return connection.Spec.ProviderRef.Name != provider || connection.DeletionTimestamp != nil
-	})
+	connections := slices.DeleteFunc(list.Items, func(connection v1alpha1.ActorConnection) bool { return connection.DeletionTimestamp != nil })
 	var secret *corev1.Secret
 	if len(connections) == 1 {
 		secret, err = c.secret(ctx, connections[0].Name)
 	}
-	return judgeConnection(actor, provider, connections, secret, now), err
+	return c.judgeConnection(actor, provider, connections, secret, now), err
 }
 
-func judgeConnection(actor v1alpha1.Actor, provider string, connections []v1alpha1.ActorConnection, secret *corev1.Secret, now time.Time) foundConnection {
+func (c catalog) judgeConnection(actor v1alpha1.Actor, provider string, connections []v1alpha1.ActorConnection, secret *corev1.Secret, now time.Time) foundConnection {
 	if len(connections) > 1 {
 		names := make([]string, len(connections))
 		for i := range connections {
@@ -106,22 +106,19 @@ func judgeConnection(actor v1alpha1.Actor, provider string, connections []v1alph
 		return foundConnection{failure: binding.Failf(binding.DuplicateConnection,
 			"%s has several connections to %s (%.500s): delete all but one", actor, provider, strings.Join(names, ", "))}
 	}
-	notConnected := foundConnection{failure: binding.Failf(binding.NotConnected, "%s has not connected %s", actor, provider)}
-	if secret == nil {
-		return notConnected
+	if secret != nil {
+		switch read, connection := c.readings.of(secret), &connections[0]; {
+		case read.invalid != nil:
+			return foundConnection{failure: binding.FailureOf(read.invalid)}
+		case read.grant.BelongsTo(connection):
+			return foundConnection{
+				Connection: surfaces.Connection{ActorConnection: connection, GrantID: read.grant.ID(), GrantRevision: read.revision, Refreshable: read.grant.Refreshable()},
+				grant:      read.grant,
+				failure:    read.grant.Objection(connection, now),
+			}
+		}
 	}
-	grant, err := grants.Parse(secret)
-	if err != nil {
-		return foundConnection{failure: binding.FailureOf(err)}
-	}
-	if !grant.BelongsTo(&connections[0]) {
-		return notConnected
-	}
-	return foundConnection{
-		Connection: surfaces.Connection{ActorConnection: &connections[0], GrantID: grant.ID(), GrantRevision: grant.Revision(), Refreshable: grant.Refreshable()},
-		grant:      grant,
-		failure:    grant.Objection(&connections[0], now),
-	}
+	return foundConnection{failure: binding.Failf(binding.NotConnected, "%s has not connected %s", actor, provider)}
 }
 
 // scopesOf returns the scopes of all the profiles' servers that use the provider.

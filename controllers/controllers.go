@@ -67,7 +67,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
-	catalog := catalog{cache: mgr.GetCache(), namespace: options.Namespace}
+	catalog := catalog{cache: mgr.GetCache(), namespace: options.Namespace, readings: &readings{}}
 	services := map[v1alpha1.ProviderType]service{v1alpha1.ProviderGitHubApp: options.GitHub, v1alpha1.ProviderOAuth: options.MCP}
 	recorder := mgr.GetEventRecorder("sandboxidentity.dev/manager")
 	providers := &providerReconciler{client: mgr.GetClient(), catalog: catalog, services: services}

@@ -30,6 +30,7 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		index(ctx, indexer, &v1alpha1.SandboxIdentity{}, byProfile, func(o *v1alpha1.SandboxIdentity) []string { return []string{o.Spec.ProfileRef.Name} }),
 		index(ctx, indexer, &v1alpha1.ActorConnection{}, byActor, func(o *v1alpha1.ActorConnection) []string { return []string{string(o.Spec.Actor)} }),
 		index(ctx, indexer, &v1alpha1.ActorConnection{}, byProvider, func(o *v1alpha1.ActorConnection) []string { return []string{o.Spec.ProviderRef.Name} }),
+		index(ctx, indexer, &v1alpha1.ActorConnection{}, byPerson, personOf),
 		index(ctx, indexer, &v1alpha1.SandboxIdentityProfile{}, byProvider, providersOf),
 		index(ctx, indexer, &v1alpha1.SandboxIdentityProfile{}, bySecret, secretsOf),
 		index(ctx, indexer, &v1alpha1.CredentialProvider{}, bySecret, func(o *v1alpha1.CredentialProvider) []string { return []string{o.SecretName()} }),

@@ -50,6 +50,7 @@ func (r *revocationReconciler) setup(mgr ctrl.Manager) error {
 func (r *revocationReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	secret, err := r.catalog.secret(ctx, req.Name)
 	if secret == nil {
+		r.catalog.readings.forget(req.Name)
 		return ctrl.Result{}, err
 	}
 	giveBack, ok := r.workers.take(grants.StampOf(secret).Provider, req.NamespacedName)

@@ -39,6 +39,9 @@ func (s *Surface) User(provider surfaces.Provider, connection surfaces.Connectio
 		source.Revision, source.Issues = provider.Revision(""), true
 	}
 	source.Mint = func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (credential binding.Credential, err error) {
+		if len(access) > 0 {
+			maxAge = grants.AnyAge // A narrowed token is new whatever its parent's age, and the parent goes to no sandbox.
+		}
 		err = s.withGrant(ctx, provider, connection, maxAge, rejected, func(app *app, grant grants.Grant) (err error) {
 			credential = binding.Credential{Tokens: []binding.AccessToken{grant.Access}}
 			if len(access) > 0 {
