@@ -36,6 +36,9 @@ type fixture struct {
 	gate  *oauth.Gate
 	// down fails every write. deaf stores the next write, and then fails it.
 	down, deaf atomic.Bool
+	// stall is how long the next write's answer takes.
+	stall         atomic.Int64
+	reads, writes atomic.Int64
 
 	mu sync.Mutex
 	// answer replaces the provider's, if set.
@@ -56,11 +59,17 @@ func newFixture(t *testing.T) *fixture {
 		List: func(ctx context.Context, inner client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
 			return inner.List(ctx, list, &client.ListOptions{LabelSelector: new(client.ListOptions).ApplyOptions(options).LabelSelector})
 		},
+		Get: func(ctx context.Context, inner client.WithWatch, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+			f.reads.Add(1)
+			return inner.Get(ctx, key, object, options...)
+		},
 		Update: func(ctx context.Context, inner client.WithWatch, object client.Object, options ...client.UpdateOption) error {
 			if f.down.Load() {
 				return errors.New("the API server is down")
 			}
 			err := inner.Update(ctx, object, options...)
+			f.writes.Add(1)
+			time.Sleep(time.Duration(f.stall.Swap(0)))
 			if f.deaf.Swap(false) {
 				return errors.New("the answer was lost")
 			}

@@ -30,7 +30,7 @@ func block(kind string, der []byte) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 }
 
-func encode(t *testing.T, key any) string {
+func encode(t testing.TB, key any) string {
 	der, err := x509.MarshalPKCS8PrivateKey(key)
 	require.NoError(t, err)
 	return block("PRIVATE KEY", der)

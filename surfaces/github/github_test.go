@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -30,7 +31,9 @@ func providerAt(address string) surfaces.Provider {
 }
 
 func serverWith(t *testing.T, handler http.HandlerFunc) server {
-	github := httptest.NewTLSServer(handler)
+	github := httptest.NewUnstartedServer(handler)
+	github.Config.ErrorLog = log.New(io.Discard, "", 0)
+	github.StartTLS()
 	t.Cleanup(github.Close)
 	roots := x509.NewCertPool()
 	roots.AddCert(github.Certificate())

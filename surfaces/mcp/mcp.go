@@ -5,6 +5,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"net/url"
 	"strings"
 	"time"
 
@@ -35,10 +36,17 @@ func New(network *oauth.Network, store *grants.Store, publicURL grants.PublicURL
 func (*Surface) Serves(provider surfaces.Provider, server v1alpha1.MCPServer) *binding.Failure {
 	resource := strings.TrimRight(string(provider.Spec.OAuth.Resource), "/")
 	rest, within := strings.CutPrefix(string(server.URL), resource)
-	if resource == "" || within && (rest == "" || rest[0] == '/' || rest[0] == '?') {
+	if resource == "" || within && (rest == "" || rest[0] == '/' && !climbs(rest) || rest[0] == '?') {
 		return nil
 	}
 	return provider.Misconfigured("is for %s, so its tokens may not go to the server %s at %s", resource, server.Name, server.URL)
+}
+
+// climbs reports whether the end of an address may lead out of what precedes it.
+func climbs(rest string) bool {
+	escaped, _, _ := strings.Cut(rest, "?")
+	path, err := url.PathUnescape(escaped)
+	return err != nil || strings.Contains(path+"/", "/../")
 }
 
 // Stored implements surfaces.MCP.
@@ -60,7 +68,7 @@ func (s *Surface) Stored(provider surfaces.Provider, connection surfaces.Connect
 			if err != nil {
 				return binding.Credential{}, err
 			}
-			return userCredential(grant.Access), nil
+			return userCredential(grant.Access, grant.Account().Login), nil
 		},
 	}
 }
@@ -139,13 +147,14 @@ func (s *Surface) Asserted(provider surfaces.Provider, actor v1alpha1.Actor, ser
 				return binding.Credential{}, provider.BadKey(v1alpha1.PrivateKeyKey, err)
 			}
 			tokens, err := client.Redeem(ctx, assertion, scopes)
-			return userCredential(tokens.Access), err
+			return userCredential(tokens.Access, ""), err
 		},
 	}
 }
 
-func userCredential(token binding.AccessToken) binding.Credential {
-	return binding.Credential{State: binding.User, Tokens: []binding.AccessToken{token}}
+// userCredential has a login, for the audit log, only if the server has told one.
+func userCredential(token binding.AccessToken, login string) binding.Credential {
+	return binding.Credential{State: binding.User, Account: binding.Account{Login: login}, Tokens: []binding.AccessToken{token}}
 }
 
 // Check implements surfaces.Service.

@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -91,4 +95,33 @@ func TestAServerWithoutPKCEIsUsedOnlyOnAnAdminsWord(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "https://login.example.test", entrance.AuthorizationURL)
 	assert.Equal(t, s.url+"/", entrance.Client.Resource, "the resource is named as it names itself")
+}
+
+func TestAResourceCannotFillALinkWithScopes(t *testing.T) {
+	t.Parallel()
+	asked := oauth.Metadata{ResourceScopes: slices.Repeat([]string{"scope"}, maxScopeBytes)}
+	s := server{provider: providerOf(v1alpha1.OAuthProvider{}), spec: &v1alpha1.OAuthProvider{}}
+	_, err := s.scopes(grants.Wish{}, asked)
+	require.ErrorContains(t, err, "set scopes")
+	scopes, err := s.scopes(grants.Wish{Scopes: []string{"read"}}, asked)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"read"}, scopes)
+}
+
+func FuzzServes(f *testing.F) {
+	f.Add("https://a.test/mcp/", "https://a.test/mcp/v2?a")
+	f.Add("https://a.test", "https://a.test.other.test/")
+	f.Add("https://a.test", "https://a.test@other.test/")
+	f.Add("https://a.test/mcp", "https://a.test/mcp/%2e%2e/other")
+	f.Fuzz(func(t *testing.T, resource, address string) {
+		own, ownErr := url.Parse(resource)
+		other, otherErr := url.Parse(address)
+		provider := providerOf(v1alpha1.OAuthProvider{Resource: v1alpha1.HTTPSURL(resource)})
+		if ownErr != nil || otherErr != nil || own.Host == "" || strings.Contains(address, "#") || new(Surface).Serves(provider, v1alpha1.MCPServer{URL: v1alpha1.HTTPSURL(address)}) != nil {
+			return
+		}
+		assert.Equal(t, own.Host, other.Host)
+		folder := func(u *url.URL) string { return strings.TrimSuffix(path.Clean("/"+u.Path), "/") + "/" }
+		assert.True(t, strings.HasPrefix(folder(other), folder(own)), "%s is not below %s", address, resource)
+	})
 }
