@@ -29,6 +29,7 @@ const (
 // groups run in this order.
 var groups = []group{
 	{name: "switch", tier: quick, measure: onSample(measureSwitch)},
+	{name: "cold", tier: quick, measure: measureCold},
 
 	{name: "rest", tier: quick, measure: onSample(measureREST)},
 	{name: "mcp", tier: quick, measure: onSample(measureMCP)},
