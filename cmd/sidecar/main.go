@@ -3,16 +3,20 @@ package main
 
 import (
 	"context"
+	"io"
+	"log"
 	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	_ "golang.org/x/crypto/x509roots/fallback" // The image has no certificate bundle.
 
 	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
 	"github.com/sandbox-identity/sandbox-identity/internal/version"
 )
 
@@ -22,11 +26,25 @@ func main() {
 	}
 }
 
+func run(options sidecar.Options) error {
+	// net/http would quote there, unmasked, whatever a server sends after the end of an answer.
+	log.SetOutput(io.Discard)
+	queue := audit.NewQueue(os.Stdout)
+	options.Log, options.LogIsBehind = slog.New(slog.NewJSONHandler(queue, nil)), queue.Behind
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	err := sidecar.Run(ctx, options)
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	queue.Flush(ctx)
+	return err
+}
+
 func command() *cobra.Command {
 	options := sidecar.Options{
 		ManagerCA: []byte(os.Getenv(podspec.ManagerCAVariable)),
 		ExtraCA:   []byte(os.Getenv(podspec.ExtraCAVariable)),
-		Log:       slog.New(slog.NewJSONHandler(os.Stdout, nil)),
 	}
 	root := &cobra.Command{
 		Use:          "sidecar",
@@ -35,9 +53,7 @@ func command() *cobra.Command {
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE: func(*cobra.Command, []string) error {
-			ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			return sidecar.Run(ctx, options)
+			return run(options)
 		},
 	}
 	root.PersistentFlags().StringVar(&options.Layout.Dir, "dir", podspec.InPod.Dir, "the identity folder, shared with the agent")

@@ -21,6 +21,7 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/githubproxy"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/handover"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/identityfiles"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/inbound"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/mcpproxy"
 	"github.com/sandbox-identity/sandbox-identity/internal/trust"
 )
@@ -34,7 +35,9 @@ type Options struct {
 	TokenFile string
 	// ManagerCA and ExtraCA are PEM. ExtraCA may be empty.
 	ManagerCA, ExtraCA []byte
-	Log                *slog.Logger
+	// Log must not block, or a switch would wait for it. LogIsBehind says when it is about to lose lines, and may be nil.
+	Log         *slog.Logger
+	LogIsBehind func() bool
 }
 
 // Run serves until ctx ends.
@@ -54,8 +57,7 @@ func Run(ctx context.Context, options Options) error {
 			return binding.NewToken(binding.Typed(token)), err
 		},
 	})
-	held := holder{Gate: gate.New(gate.Options{Roots: roots, Rejected: client.Reject}), files: identityfiles.New(options.Layout), start: newStart()}
-	held.github = githubproxy.New(held.Gate, options.Log)
+	held := newHolder(gate.New(gate.Options{Roots: roots, Rejected: client.Reject, LogIsBehind: options.LogIsBehind}), options.Layout, options.Log)
 
 	// An earlier sidecar's files name an actor who may no longer be speaking.
 	if err := held.files.Write(binding.Binding{}, nil); err != nil {
@@ -65,11 +67,12 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	limit := inbound.NewLimit()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return serve(ctx, loopback, routes(held.github, mcpproxy.New(held.Gate, options.Log), held.start, options.Log), options.Log)
+		return limit.Serve(ctx, loopback, routes(held.github, mcpproxy.New(held.Gate, options.Log), held.start, options.Log), options.Log)
 	})
-	group.Go(func() error { return serve(ctx, socket, held.github.GH(), options.Log) })
+	group.Go(func() error { return limit.Serve(ctx, socket, held.github.GH(), options.Log) })
 	keeper := handover.New(handover.Options{Layout: options.Layout, Adapters: agents.Adapters(), Apply: held.Hold, Again: client.Again, Log: options.Log})
 	client.Run(ctx, linked{Keeper: keeper, Gate: held.Gate})
 	return group.Wait()
@@ -89,18 +92,22 @@ type holder struct {
 	start  *start
 }
 
+func newHolder(g *gate.Gate, layout podspec.Layout, log *slog.Logger) holder {
+	return holder{Gate: g, github: githubproxy.New(g, log), files: identityfiles.New(layout), start: newStart()}
+}
+
 // Hold writes the files first, since the gate releases a waiting git that then reads them. The gate follows the binding
 // even if they cannot be written, so that the previous actor is gone in any case.
 func (h holder) Hold(next binding.Binding) (binding.Binding, error) {
 	previous, _ := h.Held()
-	shown := next.Over(previous, time.Now())
+	held := next.Over(previous, time.Now())
 	var site binding.Site
-	if shown.GitHub != nil {
-		site = shown.GitHub.Site
+	if held.GitHub != nil {
+		site = held.GitHub.Site
 	}
 	authority, err := h.github.CA(site)
-	err = errors.Join(err, h.files.Write(shown, authority))
-	held := h.Apply(next)
+	err = errors.Join(err, h.files.Write(held, authority))
+	h.Apply(held)
 	if err == nil {
 		h.start.observe(held)
 	}

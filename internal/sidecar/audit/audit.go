@@ -1,22 +1,30 @@
-// Package audit writes one log line for each request that the agent makes. It never sees a header, a query or a body.
+// Package audit logs each request that the agent makes: before it leaves the pod, and when it has ended. It never sees a
+// header, a query or a body.
 package audit
 
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/felixge/httpsnoop"
 )
 
-// maxText bounds what the agent can put into a line.
-const maxText = 512
+// maxText bounds what the agent can put into a field, and maxItem into one item of a list.
+const maxText, maxItem = 512, 256
 
 type entry struct {
-	mu    sync.Mutex
-	attrs []slog.Attr
+	log *slog.Logger
+
+	mu      sync.Mutex
+	attrs   []slog.Attr
+	started bool
 }
 
 type entryKey struct{}
@@ -24,11 +32,10 @@ type entryKey struct{}
 // Handler logs each request to next once it has been answered or aborted. The route names the way in, such as "git".
 func Handler(log *slog.Logger, route string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		line := &entry{}
+		line := &entry{log: log, attrs: append(make([]slog.Attr, 0, 16),
+			slog.String("id", strconv.FormatUint(rand.Uint64(), 36)), //nolint:gosec // It only pairs two lines.
+			slog.String("route", route), slog.String("method", cut(r.Method, maxText)), slog.String("path", cut(r.URL.Path, maxText)))}
 		ctx := context.WithValue(r.Context(), entryKey{}, line)
-		Note(ctx, "route", route)
-		Note(ctx, "method", r.Method)
-		Note(ctx, "path", r.URL.Path)
 		start, metrics := time.Now(), httpsnoop.Metrics{Code: http.StatusOK}
 		aborted := true
 		// Deferred, since a proxy aborts a broken answer with a panic.
@@ -46,20 +53,56 @@ func Handler(log *slog.Logger, route string, next http.Handler) http.Handler {
 	})
 }
 
-// Note sets a field on the line of the request that ctx belongs to, if there is one.
-func Note(ctx context.Context, key, value string) {
-	line, ok := ctx.Value(entryKey{}).(*entry)
-	if !ok {
-		return
-	}
-	attr := slog.String(key, value[:min(len(value), maxText)])
-	line.mu.Lock()
-	defer line.mu.Unlock()
-	for i := range line.attrs {
-		if line.attrs[i].Key == key {
-			line.attrs[i] = attr
-			return
-		}
-	}
-	line.attrs = append(line.attrs, attr)
+// Refusal answers and logs each request that belongs to no route.
+func Refusal(log *slog.Logger, status int, message string) http.Handler {
+	return Handler(log, "none", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		Note(r.Context(), "refused", message)
+		http.Error(w, message, status)
+	}))
 }
+
+// Start logs, once, what is known of the request that ctx belongs to. One that never ends, or ends with the sidecar,
+// would otherwise leave no trace.
+func Start(ctx context.Context) {
+	edit(ctx, func(line *entry) {
+		if !line.started {
+			line.started = true
+			line.log.LogAttrs(ctx, slog.LevelInfo, "request started", line.attrs...)
+		}
+	})
+}
+
+// Note sets a field on the lines of the request that ctx belongs to, if there is one.
+func Note(ctx context.Context, key, value string) { set(ctx, slog.String(key, cut(value, maxText))) }
+
+// NoteEach sets a field to a list, joined by commas, whose length the caller bounds. No item can hide another, or pass for
+// two.
+func NoteEach(ctx context.Context, key string, items []string) {
+	items = slices.Clone(items)
+	for i, item := range items {
+		items[i] = strings.ReplaceAll(cut(item, maxItem), ",", "%2C")
+	}
+	if len(items) > 0 {
+		set(ctx, slog.String(key, strings.Join(items, ",")))
+	}
+}
+
+func set(ctx context.Context, attr slog.Attr) {
+	edit(ctx, func(line *entry) {
+		if i := slices.IndexFunc(line.attrs, func(old slog.Attr) bool { return old.Key == attr.Key }); i >= 0 {
+			line.attrs[i] = attr
+		} else {
+			line.attrs = append(line.attrs, attr)
+		}
+	})
+}
+
+func edit(ctx context.Context, change func(*entry)) {
+	if line, ok := ctx.Value(entryKey{}).(*entry); ok {
+		line.mu.Lock()
+		defer line.mu.Unlock()
+		change(line)
+	}
+}
+
+func cut(text string, size int) string { return text[:min(len(text), size)] }

@@ -3,6 +3,7 @@ package audit_test
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -25,6 +26,7 @@ func lineOf(t *testing.T, target string, handler http.HandlerFunc) (line map[str
 		require.NoError(t, json.Unmarshal(log.Bytes(), &line))
 		delete(line, "time")
 		delete(line, "ms")
+		delete(line, "id")
 	}()
 	audit.Handler(slog.New(slog.NewJSONHandler(&log, nil)), "rest", handler).
 		ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, target, nil))
@@ -54,4 +56,31 @@ func TestAnAbortedAnswerIsLoggedAsSuch(t *testing.T) {
 	line, panicked := lineOf(t, "/", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	assert.Equal(t, "aborted", line["outcome"])
 	assert.Equal(t, http.ErrAbortHandler, panicked)
+}
+
+func TestNoItemOfAListHidesAnotherOrPassesForTwo(t *testing.T) {
+	t.Parallel()
+	line, _ := lineOf(t, "/", func(_ http.ResponseWriter, r *http.Request) {
+		audit.NoteEach(r.Context(), "tool", []string{strings.Repeat("a", 10_000), "read,write", "delete"})
+	})
+	assert.Equal(t, strings.Repeat("a", 256)+",read%2Cwrite,delete", line["tool"])
+}
+
+func TestAQueueNeverWaitsForItsPipeAndCountsWhatItDrops(t *testing.T) {
+	t.Parallel()
+	pipe, out := io.Pipe()
+	queue, line := audit.NewQueue(out), []byte(strings.Repeat("a", 1<<10-1)+"\n")
+	for written := range 4<<10 + 3 {
+		require.Equal(t, written > 1<<10, queue.Behind())
+		_, _ = queue.Write(line)
+	}
+	go func() {
+		queue.Flush(t.Context())
+		_ = out.Close()
+	}()
+	log, err := io.ReadAll(pipe)
+	require.NoError(t, err)
+	assert.Equal(t, 4<<10, bytes.Count(log, line))
+	assert.Contains(t, string(log), `lines were dropped","lines":3}`)
+	assert.False(t, queue.Behind())
 }

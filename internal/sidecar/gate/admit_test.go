@@ -107,7 +107,7 @@ func TestAPendingRotationKeepsTheTokenUntilItExpires(t *testing.T) {
 		b.GitHub.Tokens[0].ExpiresAt = time.Now().Add(time.Hour)
 		g.Apply(b)
 		before := admit(t, g)
-		g.Apply(pending("alice"))
+		push(g, pending("alice"))
 		assert.Equal(t, "a1", admit(t, g).Credential.Tokens[0].Token.Reveal())
 
 		<-time.After(time.Hour)
@@ -133,7 +133,7 @@ func TestATermEndsWithItsIdentity(t *testing.T) {
 		g := New(Options{})
 		g.Apply(as("alice", "a1"))
 		pass := admit(t, g)
-		g.Apply(next)
+		push(g, next)
 		require.ErrorIs(t, context.Cause(pass.Term()), ErrSwitched, name)
 		require.ErrorIs(t, send(pass, request(t, "GET", "https://github.test", nil), Auth{}).err, ErrSwitched, name)
 	}
@@ -151,4 +151,26 @@ func TestAnUnknownSurfaceIsLoggedOutOnlyWhileTheProfileIsWithheld(t *testing.T) 
 	require.Error(t, pass.Term().Err())
 	_, err = g.Admit(t.Context(), binding.GitHubSurface)
 	require.ErrorIs(t, err, ErrNoSurface)
+}
+
+func TestPastTheLimitARequestDoesNotWait(t *testing.T) {
+	t.Parallel()
+	bubble(t, func(t *testing.T, g *Gate) {
+		for range 2 {
+			g.Apply(pending("alice"))
+			var results []<-chan error
+			for range MaxWaiting {
+				results = append(results, waiting(t, g))
+			}
+			start := time.Now()
+			_, err := g.Admit(t.Context(), binding.GitHubSurface)
+			require.ErrorIs(t, err, ErrBusy)
+			assert.Zero(t, time.Since(start))
+
+			g.Apply(as("alice", "a1"))
+			for _, result := range results {
+				require.NoError(t, <-result)
+			}
+		}
+	})
 }

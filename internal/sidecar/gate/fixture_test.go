@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -24,6 +25,12 @@ func with(actor string, credential binding.Credential) binding.Binding {
 
 func pending(actor string) binding.Binding {
 	return with(actor, binding.Credential{State: binding.Pending})
+}
+
+// push applies a binding over the one that is held, as the sidecar does.
+func push(g *Gate, next binding.Binding) {
+	held, _ := g.Held()
+	g.Apply(next.Over(held, time.Now()))
 }
 
 func admit(t *testing.T, g *Gate) *Pass {

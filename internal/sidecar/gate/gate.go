@@ -5,9 +5,9 @@ package gate
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -19,12 +19,19 @@ import (
 // Hold is how long a request waits for the link or for a token. It is enough for the manager to fail over.
 const Hold = 30 * time.Second
 
+// MaxWaiting is how many requests may wait at once. It leaves some of the agent's connections to the surfaces that work.
+const MaxWaiting = 384
+
 // The ways in which a request is refused. The texts are meant for the agent.
 var (
 	ErrNoSurface = errors.New("this sandbox's profile has no such surface")
 	ErrUnlinked  = errors.New("the sandbox-identity manager cannot be reached, so it is unknown who is speaking: try again later")
 	ErrNoToken   = errors.New("the speaker's token has not arrived: try again later")
 	ErrSwitched  = errors.New("the sandbox's identity changed while this request was under way, so it was stopped")
+	ErrBusy      = errors.New("the sandbox-identity sidecar is at a limit, so try again later")
+
+	errWaiting  = fmt.Errorf("%w: %d requests are waiting for the manager or for a token", ErrBusy, MaxWaiting)
+	errUnlogged = fmt.Errorf("%w: its log is not being read, and it sends nothing that it cannot log", ErrBusy)
 )
 
 // Options configure a Gate.
@@ -33,6 +40,8 @@ type Options struct {
 	Roots *x509.CertPool
 	// Rejected is told of a token that a server answered with 401. It must not block, and may be nil.
 	Rejected func(binding.Fingerprint)
+	// LogIsBehind, if set, says when nothing may be sent, since its audit line could be lost.
+	LogIsBehind func() bool
 	// Dial, if set, takes the place of the network and of any proxy that the environment names.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -40,7 +49,8 @@ type Options struct {
 // Gate is safe for concurrent use.
 type Gate struct {
 	transport http.RoundTripper
-	rejected  func(binding.Fingerprint)
+	options   Options
+	secrets   *secrets
 
 	mu      sync.Mutex
 	held    binding.Binding
@@ -48,6 +58,7 @@ type Gate struct {
 	changed chan struct{}
 	// switches counts the changes of actor, so that a waiting request notices A, B, A.
 	switches int
+	waiting  int
 	bound    bool
 	linked   bool
 	lostAt   time.Time
@@ -55,47 +66,33 @@ type Gate struct {
 
 // New returns a gate that holds every request until the first binding.
 func New(options Options) *Gate {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = &tls.Config{RootCAs: options.Roots, MinVersion: tls.VersionTLS12}
-	// With one request on a connection, closing the connection is a sure and immediate way to stop that request.
-	transport.Protocols = new(http.Protocols)
-	transport.Protocols.SetHTTP1(true)
-	transport.MaxIdleConnsPerHost = 16
-	transport.MaxResponseHeaderBytes = 1 << 20
-	dial := transport.DialContext
-	if options.Dial != nil {
-		dial, transport.Proxy = options.Dial, nil
-	}
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return &wire{Conn: conn}, nil
-	}
-	return &Gate{transport: transport, rejected: options.Rejected, changed: make(chan struct{})}
+	return &Gate{transport: newTransport(options), options: options, secrets: newSecrets(), changed: make(chan struct{})}
 }
 
-// Apply swaps the binding, and returns what the gate now holds. Once it returns, nothing more is sent as the previous
-// actor.
-func (g *Gate) Apply(next binding.Binding) binding.Binding {
+// Apply makes the binding the one that is held, as it is: what stays of the previous one is for Binding.Over to say. Once
+// it returns, nothing more is sent as the previous actor.
+func (g *Gate) Apply(next binding.Binding) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	next = next.Over(g.held, time.Now())
 	switched := g.bound && next.Actor != g.held.Actor
 	if switched {
 		g.switches++
 	}
 
-	addresses := addressesOf(next)
 	terms := make(map[binding.SurfaceID]*term, len(g.terms))
-	for id, credential := range next.Surfaces() {
+	follow := func(id binding.SurfaceID, address string, credential binding.Credential) {
 		current := g.terms[id]
-		if switched || current == nil || !current.covers(addresses[id], *credential) {
-			current = newTerm(addresses[id])
+		if switched || current == nil || !current.covers(address, credential) {
+			current = newTerm(address)
 		}
-		current.credential = *credential
+		current.credential = credential
 		terms[id] = current
+	}
+	if next.GitHub != nil {
+		follow(binding.GitHubSurface, next.GitHub.Site.Web, next.GitHub.Credential)
+	}
+	for _, server := range next.MCP {
+		follow(binding.MCPSurface(server.Name), server.URL, server.Credential)
 	}
 	if next.Withheld != nil {
 		terms[anySurface] = newTerm("")
@@ -108,23 +105,11 @@ func (g *Gate) Apply(next binding.Binding) binding.Binding {
 	}
 	g.held, g.terms, g.bound, g.linked = next, terms, true, true
 	g.announce()
-	return next
 }
 
 // anySurface stands for the surfaces that a withheld binding does not list. Nobody knows whether they exist, so they are
 // logged out until the next binding says.
 const anySurface binding.SurfaceID = "*"
-
-func addressesOf(b binding.Binding) map[binding.SurfaceID]string {
-	addresses := make(map[binding.SurfaceID]string, len(b.MCP)+1)
-	if b.GitHub != nil {
-		addresses[binding.GitHubSurface] = b.GitHub.Site.Web
-	}
-	for _, server := range b.MCP {
-		addresses[binding.MCPSurface(server.Name)] = server.URL
-	}
-	return addresses
-}
 
 // Unlink tells the gate that the link is down. The next Apply ends that.
 func (g *Gate) Unlink() {
@@ -159,13 +144,19 @@ func (g *Gate) await(ctx context.Context, patience time.Duration, check func(now
 	for {
 		g.mu.Lock()
 		wait, err := check(time.Now())
+		if wait && timeout == nil {
+			if g.waiting == MaxWaiting {
+				wait, err = false, errWaiting
+			} else {
+				g.waiting++
+				defer g.stopWaiting()
+				timeout = time.After(patience)
+			}
+		}
 		changed := g.changed
 		g.mu.Unlock()
 		if !wait {
 			return err
-		}
-		if timeout == nil {
-			timeout = time.After(patience)
 		}
 		select {
 		case <-changed:
@@ -175,4 +166,10 @@ func (g *Gate) await(ctx context.Context, patience time.Duration, check func(now
 			return context.Cause(ctx)
 		}
 	}
+}
+
+func (g *Gate) stopWaiting() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.waiting--
 }

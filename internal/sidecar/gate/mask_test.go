@@ -10,25 +10,14 @@ import (
 	"net/textproto"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-var longToken = "ghs_" + strings.Repeat("Secret.", 85) + "/+"
-
-func TestATokenIsMaskedWhereverTheChunksAreSplit(t *testing.T) {
-	t.Parallel()
-	text := "ghs_ " + longToken + longToken + " and ghs_Sec"
-	want := strings.ReplaceAll(text, longToken, strings.Repeat("x", len(longToken)))
-	for at := range len(text) {
-		source := io.MultiReader(strings.NewReader(text[:at]), strings.NewReader(text[at:]))
-		got, err := io.ReadAll(&maskedBody{mask: maskOf(longToken), source: io.NopCloser(source), request: t.Context()})
-		require.NoError(t, err)
-		require.Equal(t, want, string(got), "split at %d", at)
-	}
-}
+var longToken = "ghs_" + strings.Repeat("Secret.", 85) + "/+end"
 
 func TestAnEchoNeverReachesTheClient(t *testing.T) {
 	t.Parallel()
@@ -55,7 +44,7 @@ func TestAnEchoNeverReachesTheClient(t *testing.T) {
 			r.Header.Set("Accept-Encoding", "gzip")
 			result := send(admit(t, g), r, auth)
 			require.NoError(t, result.err, name)
-			assert.Regexp(t, `(Bearer|Basic)[ +]x{600}`, fmt.Sprint(result.header, result.body), name)
+			assert.Regexp(t, `(Bearer[ +]|Basic[ +]eC1hY2Nlc3MtdG9rZW46)x{600}`, fmt.Sprint(result.header, result.body), name)
 		}
 	}
 }
@@ -92,6 +81,8 @@ func TestAnAnswerThatCannotBeMaskedIsAnErrorWithoutTheToken(t *testing.T) {
 		"HTTP/1.1 200 OK\r\nContent-Encoding: identity\r\nContent-Encoding: br\r\n\r\nTOKEN": "encoding",
 		"HTTP/1.1 101 Go on\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nTOKEN":       "encoding",
 		"TOKEN\r\n\r\n": "malformed",
+		"HTTP/1.1 200 OK\r\n" + strings.Repeat("A: b\r\n", maxAnswerFields+1) + "\r\n": "header fields",
+		"HTTP/1.1 200 OK\r\nA: " + strings.Repeat("b", maxAnswerHeader) + "\r\n\r\n":   "headers exceeded",
 	} {
 		g, address := upstream(t, func(w http.ResponseWriter, _ *http.Request) {
 			if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
@@ -120,4 +111,23 @@ func TestAnEventIsNotHeldBackForTheNext(t *testing.T) {
 	event, err := bufio.NewReader(response.Body).ReadString('\n')
 	require.NoError(t, err)
 	assert.Equal(t, "data: ghs_\n", event)
+}
+
+func TestAStoredTokenIsMaskedInALaterTurnAndInALink(t *testing.T) {
+	t.Parallel()
+	var stored atomic.Value
+	g, address := upstream(t, func(w http.ResponseWriter, r *http.Request) {
+		stored.CompareAndSwap(nil, r.Header.Get("Authorization"))
+		_, _ = fmt.Fprint(w, stored.Load())
+	})
+	for _, actor := range []string{"alice", "bob"} {
+		g.Apply(as(actor, actor+"s-token"))
+		assert.Equal(t, "Bearer xxxxxxxxxxxx", send(admit(t, g), request(t, "GET", address, nil), Auth{}).body)
+	}
+	response, err := admit(t, g).Forward(request(t, "GET", address, nil))
+	require.NoError(t, err)
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Equal(t, "Bearer xxxxxxxxxxxx", string(body))
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
 )
 
 const (
@@ -28,11 +29,11 @@ type Auth struct {
 }
 
 // Send sends the request with the identity's token in place of any credential that it had, and follows no redirect. The
-// caller answers for the URL being the surface's own. In the answer, which is never compressed, the token is masked.
+// caller answers for the URL being the surface's own. In the answer, which is never compressed, every token is masked.
 //
 // After a 401 it asks for a newer token, and sends the request again if it has no body or has GetBody. A 401 that
-// remains is returned as the answer. The errors are ErrSwitched, ErrUnlinked, ErrNoToken, a *binding.Failure if the
-// pass is logged out, and the network's.
+// remains is returned as the answer. The errors are ErrSwitched, ErrUnlinked, ErrNoToken, ErrBusy, a *binding.Failure
+// if the pass is logged out, and the network's.
 func (p *Pass) Send(request *http.Request, auth Auth) (*http.Response, error) {
 	ctx := request.Context()
 	token, err := p.token(ctx, auth.Owner, binding.Token{}, Hold)
@@ -49,8 +50,8 @@ func (p *Pass) Send(request *http.Request, auth Auth) (*http.Response, error) {
 			return response, err
 		}
 		settling := token.Settling(time.Now())
-		if !settling && p.gate.rejected != nil {
-			p.gate.rejected(token.Token.Fingerprint())
+		if !settling && p.gate.options.Rejected != nil {
+			p.gate.options.Rejected(token.Token.Fingerprint())
 		}
 		if !replayable || replaced && !settling || time.Now().After(giveUp) {
 			return response, nil
@@ -77,7 +78,7 @@ func (p *Pass) Send(request *http.Request, auth Auth) (*http.Response, error) {
 // Forward sends a request with no token and with the headers that it has, as for a signed link that the surface handed
 // out. Like any other request, it is stopped if the identity changes while it is being sent.
 func (p *Pass) Forward(request *http.Request) (*http.Response, error) {
-	return p.roundTrip(request, nil, func(http.Header) {})
+	return p.roundTrip(request, func(http.Header) {})
 }
 
 // replace returns the token to try after a 401: a newer one, or the same after a pause if it is still settling.
@@ -99,6 +100,9 @@ func (p *Pass) replace(ctx context.Context, owner string, rejected binding.Acces
 	newer, err := p.token(ctx, owner, rejected.Token, patience)
 	if errors.Is(err, ErrNoToken) {
 		p.gate.mu.Lock()
+		if p.term.givenUpOn == nil {
+			p.term.givenUpOn = map[string]binding.Token{}
+		}
 		p.term.givenUpOn[rejected.Owner] = rejected.Token
 		p.gate.mu.Unlock()
 	}
@@ -106,23 +110,28 @@ func (p *Pass) replace(ctx context.Context, owner string, rejected binding.Acces
 }
 
 func (p *Pass) sendOnce(request *http.Request, auth Auth, token binding.Token) (*http.Response, error) {
-	authorization, secrets := "Bearer "+token.Reveal(), maskOf(token.Reveal())
+	p.gate.secrets.add(token)
+	authorization := "Bearer " + token.Reveal()
 	if auth.BasicUser != "" {
-		basic := base64.StdEncoding.EncodeToString([]byte(auth.BasicUser + ":" + token.Reveal()))
-		authorization, secrets = "Basic "+basic, append(secrets, maskOf(basic)...)
+		authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(auth.BasicUser+":"+token.Reveal()))
 	}
-	return p.roundTrip(request, secrets, func(header http.Header) {
+	return p.roundTrip(request, func(header http.Header) {
 		header.Set("Authorization", authorization)
 		// An echo that was asked for in pieces would slip past the mask. A server may always answer with the whole.
 		header.Del("Range")
 	})
 }
 
-func (p *Pass) roundTrip(request *http.Request, secrets mask, edit func(http.Header)) (*http.Response, error) {
+func (p *Pass) roundTrip(request *http.Request, edit func(http.Header)) (*http.Response, error) {
 	if request.URL.Scheme != "https" || strings.EqualFold(request.Method, http.MethodTrace) {
 		closeBody(request)
 		return nil, fmt.Errorf("the sidecar does not send %s over %s", request.Method, request.URL.Scheme)
 	}
+	if behind := p.gate.options.LogIsBehind; behind != nil && behind() {
+		closeBody(request)
+		return nil, errUnlogged
+	}
+	audit.Start(request.Context())
 	ctx, done := p.term.track(request.Context())
 	sent := request.Clone(ctx)
 	sent.Host, sent.RequestURI, sent.URL.User = "", "", nil
@@ -135,7 +144,7 @@ func (p *Pass) roundTrip(request *http.Request, secrets mask, edit func(http.Hea
 
 	response, err := p.gate.transport.RoundTrip(sent)
 	if err == nil {
-		response, err = secrets.cover(ctx, response, done)
+		response, err = p.gate.secrets.cover(ctx, response, done)
 	}
 	if err != nil {
 		defer done()
@@ -145,8 +154,11 @@ func (p *Pass) roundTrip(request *http.Request, secrets mask, edit func(http.Hea
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
+		if errors.Is(err, errWires) {
+			return nil, errWires
+		}
 		// net/http quotes a malformed answer in its error.
-		return nil, errors.New(secrets.text(err.Error()))
+		return nil, errors.New(p.gate.secrets.mask.Load().text(err.Error()))
 	}
 	response.Request = request // The one that was sent holds the token.
 	return response, nil

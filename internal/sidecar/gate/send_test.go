@@ -26,7 +26,7 @@ type picky struct {
 func refusing(g *Gate, accepts func(token string) bool) *picky {
 	server := &picky{accepts: accepts}
 	g.transport = server
-	g.rejected = func(token binding.Fingerprint) { server.reported = append(server.reported, token) }
+	g.options.Rejected = func(token binding.Fingerprint) { server.reported = append(server.reported, token) }
 	return server
 }
 

@@ -25,7 +25,7 @@ type term struct {
 
 func newTerm(address string) *term {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	return &term{ctx: ctx, cancel: cancel, address: address, givenUpOn: map[string]binding.Token{}, flights: map[*flight]struct{}{}}
+	return &term{ctx: ctx, cancel: cancel, address: address}
 }
 
 // covers reports whether the same actor's next credential continues the term. A pass keeps the address that it was
@@ -78,6 +78,9 @@ func (t *term) track(ctx context.Context) (context.Context, func()) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		f.wire, f.written = w, false
+		if t.flights == nil {
+			t.flights = map[*flight]struct{}{} // Most terms of a large profile see no request.
+		}
 		t.flights[f] = struct{}{}
 		if t.ctx.Err() != nil {
 			f.stop()

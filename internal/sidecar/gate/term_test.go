@@ -86,7 +86,7 @@ func TestARotationLeavesAnUploadAlone(t *testing.T) {
 	pass, r := admit(t, g), request(t, "POST", url, body)
 	result := later(func() outcome { return send(pass, r, Auth{}) })
 	_, _ = io.WriteString(upload, "start ")
-	g.Apply(pending("alice"))
+	push(g, pending("alice"))
 	g.Apply(as("alice", "a2"))
 	_, _ = io.WriteString(upload, "end")
 	require.NoError(t, upload.Close())

@@ -11,6 +11,8 @@ import (
 // request must not harm the next.
 type wire struct {
 	net.Conn
+	// release gives up its place among the open connections, and may be called again.
+	release func()
 	writing sync.Mutex
 
 	mu      sync.Mutex
@@ -57,6 +59,7 @@ func (w *wire) mute(f *flight) {
 
 // Close keeps the kernel from going on with a request that its client has given up, which no switch could stop.
 func (w *wire) Close() error {
+	defer w.release()
 	if hasUnsent(w.Conn) {
 		w.cut()
 		return nil

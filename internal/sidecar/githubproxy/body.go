@@ -4,23 +4,40 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
 	// MaxReplay is the largest body that is buffered, and so can be sent again after a 401. Larger ones stream.
 	MaxReplay = 1 << 20
-	// maxBuffered bounds the buffers of all requests together. Past it, small bodies stream too.
+	// maxBuffered bounds the buffers of all requests together. Past it, small bodies stream too, and no ids are learned.
 	maxBuffered = 8 * MaxReplay
 )
 
-// body is the part of a request's body that was read before sending it.
-type body struct {
-	start   []byte
-	whole   bool
-	release func()
+// reservation is one request's share of maxBuffered.
+type reservation struct {
+	from *semaphore.Weighted
+	size int64
 }
 
-func (p *Proxy) readAhead(r *http.Request, kind kind) (body, error) {
+func (r *reservation) add(size int64) bool {
+	ok := r.from.TryAcquire(size)
+	if ok {
+		r.size += size
+	}
+	return ok
+}
+
+func (r *reservation) release() { r.from.Release(r.size) }
+
+// body is the part of a request's body that was read before sending it.
+type body struct {
+	start []byte
+	whole bool
+}
+
+func readAhead(r *http.Request, kind kind, held *reservation) (body, error) {
 	size := r.ContentLength
 	fits := size >= 0 && size <= MaxReplay
 	// git leaves the length open only for large bodies. A large GraphQL request names its owner near the start.
@@ -28,17 +45,15 @@ func (p *Proxy) readAhead(r *http.Request, kind kind) (body, error) {
 	if !fits {
 		size = MaxReplay
 	}
-	if size == 0 || !wanted || kind == kindLink || !p.buffered.TryAcquire(size) {
-		return body{whole: size == 0, release: func() {}}, nil
+	if size == 0 || !wanted || kind == kindLink || !held.add(size) {
+		return body{whole: size == 0}, nil
 	}
 
-	release := func() { p.buffered.Release(size) }
 	start, err := io.ReadAll(io.LimitReader(r.Body, size))
 	if err != nil {
-		release()
 		return body{}, refusef(http.StatusBadRequest, "the request's body could not be read: %v", err)
 	}
-	return body{start: start, whole: fits || len(start) < MaxReplay, release: release}, nil
+	return body{start: start, whole: fits || len(start) < MaxReplay}, nil
 }
 
 // restore gives the outgoing request back what was read.

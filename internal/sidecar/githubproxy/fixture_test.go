@@ -148,7 +148,7 @@ func (p *pod) listen(network, address string, handler http.Handler) net.Addr {
 	listener, err := new(net.ListenConfig).Listen(p.Context(), network, address)
 	require.NoError(p, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, BaseContext: func(net.Listener) context.Context { return p.Context() },
+		Handler: handler, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return p.Context() },
 	}}
 	server.Start()
 	p.Cleanup(server.Close)

@@ -87,16 +87,16 @@ func aimGit(web *url.URL, site binding.Site, r *http.Request) (target, error) {
 	return root{kind: kindLink, address: site.Web}.at(path, r)
 }
 
-// gitPath splits /OWNER/REPOSITORY/SERVICE, if the service is one of git's or of LFS.
-func gitPath(path string) (owner, service string, ok bool) {
+// gitPath splits /OWNER/NAME/SERVICE into OWNER/NAME and SERVICE, if the service is one of git's or of LFS.
+func gitPath(path string) (repository, service string, ok bool) {
 	parts := strings.SplitN(path, "/", 4)
 	if len(parts) < 4 {
 		return "", "", false
 	}
-	switch owner, service = parts[1], parts[3]; service {
+	switch repository, service = parts[1]+"/"+parts[2], parts[3]; service {
 	case "info/refs", "git-upload-pack", "git-receive-pack", "git-upload-archive":
-		return owner, service, true
+		return repository, service, true
 	default:
-		return owner, service, strings.HasPrefix(service, lfsService)
+		return repository, service, strings.HasPrefix(service, lfsService)
 	}
 }

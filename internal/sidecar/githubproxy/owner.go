@@ -56,7 +56,7 @@ func (o owners) candidates(target target, body []byte) []string {
 	case kindLink:
 		return nil
 	case kindGit:
-		owner, _, _ := gitPath(target.path)
+		owner, _, _ := strings.Cut(repositoryOf(target), "/")
 		return []string{owner}
 	case kindGraphQL:
 		return o.inGraphQL(body)
@@ -111,14 +111,14 @@ func fieldsOf(body []byte) []field {
 }
 
 // learn remembers the ids in an answer to the owner's token, before the client can use one.
-func (o owners) learn(owner string, response *http.Response) error {
+func (o owners) learn(owner string, response *http.Response, held *reservation) error {
 	if owner == "" {
 		return nil
 	}
 	for _, path := range numberedPath.FindAllString(response.Header.Get("Link")+" "+response.Header.Get("Location"), -1) {
 		o.byID.Add(strings.Clone(path), owner)
 	}
-	if !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") || !held.add(maxScan) {
 		return nil
 	}
 	start, err := io.ReadAll(io.LimitReader(response.Body, maxScan))

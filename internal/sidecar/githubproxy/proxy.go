@@ -4,6 +4,7 @@ package githubproxy
 
 import (
 	"context"
+	"log"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
@@ -22,7 +23,7 @@ import (
 type Proxy struct {
 	gate     *gate.Gate
 	log      *slog.Logger
-	errorLog slog.Handler
+	errorLog *log.Logger
 
 	authority authority
 	owners    owners
@@ -36,7 +37,7 @@ func New(g *gate.Gate, log *slog.Logger) *Proxy {
 	return &Proxy{
 		gate:      g,
 		log:       log,
-		errorLog:  log.With("component", "githubproxy").Handler(),
+		errorLog:  slog.NewLogLogger(log.With("component", "githubproxy").Handler(), slog.LevelWarn),
 		owners:    owners{newCache[string, string](maxIDs)},
 		redirects: newCache[redirect, struct{}](maxRedirects),
 		buffered:  semaphore.NewWeighted(maxBuffered),
@@ -77,12 +78,13 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, route route) error
 	if err != nil {
 		return err
 	}
-	audit.Note(r.Context(), "host", target.url.Host)
-	body, err := p.readAhead(r, target.kind)
+	noteSubject(r, target)
+	held := &reservation{from: p.buffered}
+	defer held.release()
+	body, err := readAhead(r, target.kind, held)
 	if err != nil {
 		return err
 	}
-	defer body.release()
 	if !body.whole {
 		_ = http.NewResponseController(w).EnableFullDuplex() // Fails only where there is no need for it.
 	}
@@ -94,6 +96,7 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, route route) error
 	(&httputil.ReverseProxy{
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.Out.URL = target.url
+			gate.DropOverrides(request.Out.Header)
 			body.restore(request.Out)
 		},
 		Transport: sender{pass, target.kind, owner},
@@ -104,10 +107,10 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, route route) error
 			if route.amend != nil {
 				defer route.amend(pass, r, response) // Last, as it may rewrite what is learned from.
 			}
-			return p.owners.learn(owner, response)
+			return p.owners.learn(owner, response, held)
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
-		ErrorLog:     slog.NewLogLogger(p.errorLog, slog.LevelWarn),
+		ErrorLog:     p.errorLog,
 		BufferPool:   &p.buffers,
 	}).ServeHTTP(w, r)
 	return err

@@ -48,7 +48,7 @@ func refusalOf(err error) *refusal {
 	case errors.Is(err, gate.ErrSwitched):
 		// Clients retry a 409 or a 5xx on their own, and would do so as the next actor.
 		return refusef(http.StatusForbidden, "%v", err)
-	case errors.Is(err, gate.ErrUnlinked), errors.Is(err, gate.ErrNoToken):
+	case errors.Is(err, gate.ErrUnlinked), errors.Is(err, gate.ErrNoToken), errors.Is(err, gate.ErrBusy):
 		return refusef(http.StatusServiceUnavailable, "%v", err)
 	default:
 		return refusef(http.StatusBadGateway, "the request to GitHub failed: %v", err)

@@ -52,7 +52,7 @@ func (root root) at(path string, r *http.Request) (target, error) {
 	if err != nil || !canonical(path) {
 		return target{}, refusef(http.StatusBadRequest, `the path must have no ".", ".." or empty segment: send it in its plain form`)
 	}
-	if r.Method == http.MethodDelete && strings.EqualFold(strings.Trim(unescape(path), "/"), "installation/token") {
+	if strings.HasPrefix(strings.ToLower(strings.Join(segmentsOf(path), "/")), "installation/token") {
 		return target{}, refusef(http.StatusForbidden, "other sandboxes share the bot's token, so it cannot be revoked from here")
 	}
 	address.RawQuery = r.URL.RawQuery
@@ -68,9 +68,13 @@ func below(address, prefix string) (string, bool) {
 // canonical reports whether every server will read an escaped path as it is read here. It looks behind the escapes for
 // dots, as some servers do, but leaves alone a branch such as fix%2Fit.
 func canonical(path string) bool {
-	segments := strings.FieldsFunc(unescape(path), func(r rune) bool { return r == '/' || r == '\\' })
+	segments := segmentsOf(path)
 	return (path == "" || path[0] == '/') && !strings.Contains(path, "//") &&
 		!slices.Contains(segments, ".") && !slices.Contains(segments, "..")
+}
+
+func segmentsOf(path string) []string {
+	return strings.FieldsFunc(unescape(path), func(r rune) bool { return r == '/' || r == '\\' })
 }
 
 // unescape takes a path that net/url escaped, which is always valid.

@@ -104,8 +104,8 @@ func TestEachRequestInATunnelIsAdmittedAfresh(t *testing.T) {
 	assert.Contains(t, c.get(refs, "").body, "no GitHub surface")
 	assert.Empty(t, p.sent.all())
 
-	require.Eventually(t, func() bool { return len(p.log.all()) == 5 }, time.Minute, time.Millisecond)
-	assert.Contains(t, p.log.all()[1], "route=git method=GET path=/acme/app/info/refs surface=github actor=bob turn=m1 state=User login=bob-gh")
+	require.Eventually(t, func() bool { return len(p.log.all()) == 7 }, time.Minute, time.Millisecond)
+	assert.Contains(t, strings.Join(p.log.all(), ""), "route=git method=GET path=/acme/app/info/refs surface=github actor=bob turn=m1 state=User login=bob-gh")
 }
 
 const pushHeader = "POST /acme/app/git-receive-pack HTTP/1.1\r\nHost: github.test\r\nTransfer-Encoding: chunked\r\n\r\n"

@@ -3,15 +3,18 @@ package identityfiles_test
 import (
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/podspec"
 )
 
 // git returns what real git prints, or its complaint, with nothing but the agent's variables.
@@ -120,3 +123,35 @@ func TestGitGoesThroughTheSidecarForEveryHostThatCouldBeGitHub(t *testing.T) {
 		assert.Equal(t, test.other, f.git(t, "config", "--get-urlmatch", "http.proxy", "https://other.test/acme/app"), name)
 	}
 }
+
+// FuzzGitConfig has real git read the file back: whatever the account is called, it gets the same keys, and an author.
+func FuzzGitConfig(f *testing.F) {
+	for _, seed := range []string{"Bob", "", "a\"\n[core]\n\tpager = id\n#", `a\`, "a\\\n", "<>", "\x00\xff", " .,\u00a0", "a\rb\u2028"} {
+		f.Add(seed, "bob-gh", "bob@github.test")
+		f.Add("", seed, seed)
+	}
+	f.Fuzz(func(t *testing.T, name, login, email string) {
+		folder, b := newFolder(t), bob()
+		read := func() (keys []string, values map[string]string) {
+			require.NoError(t, folder.Write(b, nil))
+			values = map[string]string{}
+			for entry := range strings.SplitSeq(folder.git(t, "config", "--file", folder.Path(podspec.GitConfigFile), "--list", "--null"), "\x00") {
+				key, value, _ := strings.Cut(entry, "\n")
+				keys, values[key] = append(keys, key), value
+			}
+			return keys, values
+		}
+		wantKeys, _ := read()
+		b.GitHub.Account = binding.Account{Name: name, Login: login, Email: email}
+		keys, values := read()
+		require.Contains(t, keys, "author.name")
+		require.Equal(t, wantKeys, keys)
+		require.Regexp(t, `^[^<>\n]+ <[^<>\n]+> 1 \+0000$`, folder.git(t, "var", "GIT_AUTHOR_IDENT"))
+		if plainName.MatchString(name) && utf8.ValidString(name) {
+			require.Equal(t, name, values["author.name"])
+		}
+	})
+}
+
+// plainName is one that an author line can hold as it is.
+var plainName = regexp.MustCompile(`^\pL[^<>\p{Cc}]*\pL$`)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -26,15 +27,19 @@ const (
 
 // Writer owns the files of one identity folder. It is safe for concurrent use.
 type Writer struct {
-	layout podspec.Layout
+	layout   podspec.Layout
+	ghConfig []byte
 
 	mu      sync.Mutex
 	written map[string][]byte
+	// mcpFile is made again only when the names of the servers change, which a switch leaves alone.
+	mcpFile  []byte
+	mcpNames []string
 }
 
 // New returns a writer for the layout's folder. Its first Write replaces every file.
 func New(layout podspec.Layout) *Writer {
-	return &Writer{layout: layout, written: map[string][]byte{}}
+	return &Writer{layout: layout, ghConfig: ghConfig(layout), written: map[string][]byte{}}
 }
 
 // Write makes the files show the binding, with caPEM as the authority that git trusts for GitHub. It replaces each file
@@ -45,13 +50,19 @@ func New(layout podspec.Layout) *Writer {
 func (w *Writer) Write(b binding.Binding, caPEM []byte) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.mcpFile == nil || !slices.EqualFunc(b.MCP, w.mcpNames, func(s binding.MCPServer, name string) bool { return s.Name == name }) {
+		w.mcpFile, w.mcpNames = mcpServers(w.layout, b), nil
+		for _, server := range b.MCP {
+			w.mcpNames = append(w.mcpNames, server.Name)
+		}
+	}
 	// The authority goes before the config that names it, and identity.json last, so whoever sees it change sees the rest.
 	return errors.Join(
 		w.put(podspec.GitCAFile, bytes.Clone(caPEM)),
 		w.put(podspec.GitConfigFile, gitConfig(w.layout, b)),
-		w.put(path.Join(podspec.GHConfigDir, "config.yml"), ghConfig(w.layout)),
+		w.put(path.Join(podspec.GHConfigDir, "config.yml"), w.ghConfig),
 		w.put(path.Join(podspec.GHConfigDir, "hosts.yml"), ghHosts(b)),
-		w.put(podspec.MCPFile, mcpServers(w.layout, b)),
+		w.put(podspec.MCPFile, w.mcpFile),
 		w.put(podspec.IdentityFile, identity(b)),
 	)
 }
@@ -61,7 +72,14 @@ func (w *Writer) put(name string, content []byte) error {
 	if known && bytes.Equal(previous, content) {
 		return nil
 	}
-	if err := replace(w.layout.Path(name), content); err != nil {
+	file := w.layout.Path(name)
+	err := replace(file, content)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = makeDir(path.Dir(file)); err == nil {
+			err = replace(file, content)
+		}
+	}
+	if err != nil {
 		// The error reaches a status. With the temporary file's name in it, each retry would be news.
 		if errno, ok := errors.AsType[syscall.Errno](err); ok {
 			err = errno
@@ -73,11 +91,7 @@ func (w *Writer) put(name string, content []byte) error {
 }
 
 func replace(file string, content []byte) error {
-	dir := path.Dir(file)
-	if err := makeDir(dir); err != nil {
-		return err
-	}
-	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(dir), renameio.WithStaticPermissions(fileMode))
+	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(path.Dir(file)), renameio.WithStaticPermissions(fileMode))
 	if err != nil {
 		return err
 	}

@@ -133,12 +133,3 @@ func TestAFailedWriteSparesTheOtherFilesAndIsTriedAgain(t *testing.T) {
 	assert.Equal(t, "ca", f.read(t, podspec.GitCAFile))
 	assert.Len(t, f.list(t), 8, "no temporary file is left")
 }
-
-func BenchmarkSwitch(b *testing.B) {
-	f, now, next := newFolder(b), bob(), bob()
-	next.Actor, next.GitHub.Account = "alice", binding.Account{Login: "alice-gh"}
-	for b.Loop() {
-		require.NoError(b, f.Write(now, nil))
-		now, next = next, now
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
 )
 
 // event is all of a server-sent event but its data.
@@ -30,8 +31,18 @@ type eventReader struct {
 	size    int
 }
 
+var eventBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
+
 func newEventReader(source io.Reader) *eventReader {
-	return &eventReader{source: bufio.NewReaderSize(source, 16<<10)}
+	buffer := eventBuffers.Get().(*bufio.Reader)
+	buffer.Reset(source)
+	return &eventReader{source: buffer}
+}
+
+// release ends the reader's use.
+func (e *eventReader) release() {
+	e.source.Reset(nil)
+	eventBuffers.Put(e.source)
 }
 
 // next moves to the following event, once the data of this one has been read. It returns io.EOF after the last.

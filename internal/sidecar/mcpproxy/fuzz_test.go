@@ -13,13 +13,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/semaphore"
 )
 
 var someTags = tags{term: "T", upstream: "U"}
 
 func rewritten(source io.Reader) (string, error) {
 	var all bytes.Buffer
-	rest, _, err := rewrite(source, someTags, func(piece []byte) error {
+	rest, _, err := rewrite(source, someTags, &room{taken: true}, func(piece []byte) error {
 		_, err := all.Write(piece)
 		return err
 	})
@@ -64,6 +65,24 @@ func TestAnOversizedFieldIsRefused(t *testing.T) {
 	_, err := rewritten(strings.NewReader(`{"id":"` + largeText() + `"}`))
 	require.ErrorIs(t, err, errOversized)
 	assert.ErrorIs(t, newEventReader(strings.NewReader("id: "+largeText())).next(), errOversized)
+	_, err = rewritten(strings.NewReader("[" + strings.Repeat(`{"method":"`+largeText()[:maxOutlines/4]+`"},`, 5) + "{}]"))
+	require.ErrorIs(t, err, errOversized)
+	_, err = rewritten(strings.NewReader("{" + strings.Repeat(`"id":1,`, 2*maxEdits) + `"id":1}`))
+	require.ErrorIs(t, err, errOversized)
+}
+
+func TestWithNoRoomAMessageStreamsSooner(t *testing.T) {
+	t.Parallel()
+	for from, to := range rewrites {
+		for size := 2*alwaysHeld - 60; size < 2*alwaysHeld; size += 7 {
+			pad, got := largeText()[:size], ""
+			rest, _, err := rewrite(strings.NewReader(strings.Replace(from, "PAD", pad, 1)), someTags, &room{large: semaphore.NewWeighted(0)},
+				func(piece []byte) error { got += string(piece); return nil })
+			require.NoError(t, err)
+			require.Less(t, len(rest), alwaysHeld+alwaysHeld/4)
+			require.Equal(t, to, strings.Replace(got+string(rest), pad, "PAD", 1))
+		}
+	}
 }
 
 func FuzzRewrite(f *testing.F) {
@@ -97,6 +116,7 @@ func FuzzParsePost(f *testing.F) {
 	for _, seed := range []string{
 		initializeCall, whoamiCall, "[" + whoamiCall + `,{"id":"TU:1","result":1}]`, "[]", "null", `{"id":"TU:","error":{}}`,
 		`{"method":"m","params":{"name":"a","name":"b","NAME":"c","requestState":"sandbox-identity.T:s"}}`,
+		`{"method":"tools/call","params":{"name":"a","NAME":"c"}}`, `{"method":"ping","Method":"tools/call","paramſ":{}}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -113,6 +133,16 @@ func FuzzParsePost(f *testing.F) {
 			_ = json.Unmarshal(members["method"], &method)
 			_ = json.Unmarshal(objectOf(members["params"])["name"], &name)
 			require.Equal(t, []string{method, name, string(members["id"])}, []string{m.method, m.name, string(m.id)})
+			// So is its way with a struct, which takes a name in any case.
+			var lax struct {
+				Method string
+				Params struct{ Name string }
+			}
+			_ = json.Unmarshal(m.raw, &lax)
+			require.Equal(t, m.method, lax.Method)
+			if m.method == methodCallTool {
+				require.Equal(t, m.name, lax.Params.Name)
+			}
 			restored, _ := someTags.restore(m)
 			require.True(t, restored == nil || json.Valid(restored))
 			parts = append(parts, m.raw)

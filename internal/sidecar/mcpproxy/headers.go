@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
 )
 
 var (
@@ -12,10 +14,6 @@ var (
 	hopHeaders = []string{
 		"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade", "Content-Length",
 		sessionHeader,
-	}
-	// agentOnly headers would, at some gateways, pick another host, path or method than the profile's.
-	agentOnly = []string{
-		lastEventHeader, "Expect", "Forwarded", "X-Forwarded-", "X-Original-", "X-Rewrite-Url", "X-Http-Method", "X-Method-Override",
 	}
 	// serverOnly headers would start an OAuth flow, lead the agent past the sidecar, or let it cache for the next actor.
 	serverOnly = []string{
@@ -42,7 +40,11 @@ func without(header http.Header, prefixes ...string) http.Header {
 }
 
 // forwardedHeader is the header for a request of the agent.
-func forwardedHeader(agents http.Header) http.Header { return without(agents, agentOnly...) }
+func forwardedHeader(agents http.Header) http.Header {
+	header := without(agents, lastEventHeader, "Expect")
+	gate.DropOverrides(header)
+	return header
+}
 
 // ownHeader is the header for a request of the sidecar. It keeps the agent's own additions, which may select its tools,
 // and drops what describes the agent's message.

@@ -1,8 +1,12 @@
 package mcpproxy
 
-import "time"
+import (
+	"time"
 
-// What the agent can make the sidecar hold. docs/mcp.md states these.
+	"golang.org/x/sync/semaphore"
+)
+
+// What the agent can make the sidecar hold. docs/security.md states these.
 const (
 	// maxMessage bounds a request, which is buffered so that it can be sent again. The official servers allow as much.
 	maxMessage = 4 << 20
@@ -17,6 +21,8 @@ const (
 	// maxIdentities bounds the upstream sessions behind one session of the agent.
 	maxIdentities = 16
 	maxStreams    = 256
+	// maxRetiring bounds the evicted sessions that are being closed. The others expire at their servers.
+	maxRetiring = 16
 	// maxHandshake bounds the parameters of initialize.
 	maxHandshake = 16 << 10
 	// maxCarried bounds the part of them that a session id carries. In base64 that stays well within the 8 KiB that
@@ -30,6 +36,14 @@ const (
 const (
 	// maxHeld is how much of a message is gathered before it starts to stream.
 	maxHeld = 256 << 10
+	// Only maxLarge messages at once are gathered past alwaysHeld. The others start to stream there.
+	alwaysHeld = 16 << 10
+	maxLarge   = 16
+	// maxOutlines bounds the ids and methods of one batch, and maxEdits the changes to the part of it that is held.
+	maxOutlines = 32 << 10
+	maxEdits    = 10 * maxBatch
+	// maxUpstreamID bounds the id and the revision of an upstream session.
+	maxUpstreamID = 8 << 10
 	// maxEventFields bounds all of an event but its data.
 	maxEventFields = 16 << 10
 	maxRefusal     = 64 << 10
@@ -40,4 +54,24 @@ const (
 	openTimeout = 30 * time.Second
 	// closeTimeout is below the 5 s for which the Go client waits for its DELETE.
 	closeTimeout = 3 * time.Second
+	// endPatience is how long a stream that has answered may take to end, which saves its connection for the next request.
+	endPatience = 20 * time.Millisecond
 )
+
+// room is one message's claim to be among the maxLarge.
+type room struct {
+	large *semaphore.Weighted
+	taken bool
+}
+
+func (r *room) enlarge() bool {
+	r.taken = r.taken || r.large.TryAcquire(1)
+	return r.taken
+}
+
+func (r *room) release() {
+	if r.taken {
+		r.taken = false
+		r.large.Release(1)
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
 )
@@ -31,7 +30,7 @@ func (x *exchange) initialize(as *speaker, err error) {
 	}
 	result := x.ownGreeting(handshake)
 	if err == nil && !as.loggedOut() {
-		ctx, _, cancel := as.during(x.request.Context())
+		ctx, cancel := as.during(x.request.Context())
 		defer cancel()
 		var servers json.RawMessage
 		if servers, err = s.begin(ctx, as); err == nil {
@@ -152,8 +151,7 @@ func (x *exchange) announce(changed []string, params json.RawMessage) {
 
 // announceInReply tells an agent that has no GET stream of a switch, ahead of the answer to its next call.
 func (x *exchange) announceInReply(as *speaker) {
-	acceptsStream := strings.Contains(strings.Join(x.request.Header.Values("Accept"), ","), streamType)
-	if x.session != nil && x.session.streams.Load() == 0 && x.post.only().isCall() && acceptsStream && x.session.tell(as.identity) {
+	if x.session != nil && x.session.streams.Load() == 0 && x.post.only().isCall() && x.acceptsStream() && x.session.tell(as.identity) {
 		x.reply.startStream()
 		x.announce(lists, nil)
 	}

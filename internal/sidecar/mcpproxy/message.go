@@ -163,19 +163,20 @@ func parsePost(body []byte) (post, error) {
 
 var errBatchSize = fmt.Errorf("a batch holds 1 to %d messages", maxBatch)
 
-// scanMessage matches names by exact case and takes the last of two, as servers do, so that the audit line names the
-// tool that ran.
+// scanMessage refuses a message that servers could read in two ways, so that the audit line names the tool that ran. Of a
+// name that is there twice, some take the first and some the last, and encoding/json takes it in any case.
 func scanMessage(s *scanner) (m message, err error) {
 	s.peek()
 	start, isAnswer := s.at, false
+	methods, params, names := spellings{name: "method"}, spellings{name: "params"}, spellings{name: "name"}
 	s.members(func(name string) {
-		switch name {
-		case "id":
+		switch {
+		case name == "id":
 			m.id = s.capture()
-		case "method":
+		case methods.is(name):
 			m.method = textOf(s.capture())
-		case "params":
-			m.name, m.uri, m.state = scanParams(s)
+		case params.is(name):
+			m.name, m.uri, m.state = scanParams(s, &names)
 		default:
 			isAnswer = isAnswer || name == "result" || name == "error"
 			s.skip()
@@ -183,6 +184,8 @@ func scanMessage(s *scanner) (m message, err error) {
 	})
 	m.raw = s.buffer[start:s.at]
 	switch {
+	case methods.ambiguous || params.ambiguous || names.ambiguous && m.method == methodCallTool:
+		err = errors.New(`a message must have "method", "params" and a tool's "name" once each, in lower case`)
 	case m.method == "" && !isAnswer:
 		err = errors.New("the body is not a JSON-RPC message: it must be an object with a method, a result or an error")
 	case m.isCall() && (!isID(m.id) || len(m.id) > maxID):
@@ -191,14 +194,27 @@ func scanMessage(s *scanner) (m message, err error) {
 	return m, err
 }
 
-func scanParams(s *scanner) (name, uri, state string) {
+// spellings watches an object's members for one name.
+type spellings struct {
+	name            string
+	seen, ambiguous bool
+}
+
+func (s *spellings) is(member string) bool {
+	if strings.EqualFold(member, s.name) {
+		s.seen, s.ambiguous = true, s.seen || member != s.name
+	}
+	return member == s.name
+}
+
+func scanParams(s *scanner, names *spellings) (name, uri, state string) {
 	s.members(func(member string) {
-		switch member {
-		case "name":
+		switch {
+		case names.is(member):
 			name = textOf(s.capture())
-		case "uri":
+		case member == "uri":
 			uri = textOf(s.capture())
-		case "requestState":
+		case member == "requestState":
 			state = textOf(s.capture())
 		default:
 			s.skip()

@@ -91,19 +91,21 @@ func (x *exchange) noteMessages() {
 			tools = append(tools, m.name)
 		}
 	}
-	audit.Note(x.request.Context(), "rpc", strings.Join(methods, ","))
-	if len(tools) > 0 {
-		audit.Note(x.request.Context(), "tool", strings.Join(tools, ","))
-	}
+	audit.NoteEach(x.request.Context(), "rpc", methods)
+	audit.NoteEach(x.request.Context(), "tool", tools)
 }
 
 func (x *exchange) isStateless() bool {
 	return x.session == nil && x.request.Header.Get(versionHeader) >= statelessRevision
 }
 
+func (x *exchange) acceptsStream() bool {
+	return strings.Contains(strings.Join(x.request.Header.Values("Accept"), ","), streamType)
+}
+
 // forward sends the post as the speaker, and relays what comes back.
 func (x *exchange) forward(as *speaker) {
-	ctx, detach, cancel := as.during(x.request.Context())
+	ctx, cancel := as.during(x.request.Context())
 	defer cancel()
 	response, u, err := x.sendPost(ctx, as)
 	if errors.Is(err, errNothingToSend) {
@@ -123,7 +125,7 @@ func (x *exchange) forward(as *speaker) {
 		return
 	}
 	x.announceInReply(as)
-	(&relay{exchange: x, as: as, upstream: u, detach: detach}).answer(response)
+	(&relay{exchange: x, as: as, upstream: u}).answer(response)
 }
 
 func (x *exchange) sendPost(ctx context.Context, as *speaker) (*http.Response, *upstream, error) {

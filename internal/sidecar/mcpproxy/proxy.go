@@ -28,6 +28,8 @@ type proxy struct {
 	// buffered and streams count the bytes of the requests in flight, and the standing streams.
 	buffered *semaphore.Weighted
 	streams  *semaphore.Weighted
+	// large and retiring count to maxLarge and maxRetiring.
+	large, retiring *semaphore.Weighted
 	// termTags holds a random name for each term that has not ended.
 	termTags sync.Map
 	// stateless holds the URLs of the servers that were seen to speak the stateless revision.
@@ -37,7 +39,10 @@ type proxy struct {
 // New returns the handler for podspec.MCPRoute, which writes its own audit lines. An agent's event streams last until
 // their connections are closed, so http.Server.Shutdown alone does not end them.
 func New(g *gate.Gate, log *slog.Logger) http.Handler {
-	p := &proxy{gate: g, log: log, buffered: semaphore.NewWeighted(maxBuffered), streams: semaphore.NewWeighted(maxStreams)}
+	p := &proxy{
+		gate: g, log: log, buffered: semaphore.NewWeighted(maxBuffered), streams: semaphore.NewWeighted(maxStreams),
+		large: semaphore.NewWeighted(maxLarge), retiring: semaphore.NewWeighted(maxRetiring),
+	}
 	p.sessions = newSessions(p.retire)
 	return audit.Handler(log, "mcp", p)
 }
@@ -59,7 +64,7 @@ type exchange struct {
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, routed := strings.CutPrefix(r.URL.Path, podspec.MCPRoute)
-	name = strings.TrimSuffix(name, "/")
+	name = strings.Clone(strings.TrimSuffix(name, "/")) // A session keeps the name, and must not keep the request line with it.
 	x := &exchange{proxy: p, request: r, reply: &reply{w: w}, server: name}
 	if !routed || name == "" || len(name) > maxServerName || strings.Contains(name, "/") {
 		x.reject(http.StatusNotFound, "an MCP server's address is "+podspec.MCPRoute+"NAME, with nothing after it")
@@ -95,7 +100,7 @@ func (p *proxy) admit(ctx context.Context, name string, header http.Header) (*sp
 		return nil, err
 	}
 	server, _ := pass.Binding.Server(name)
-	as := &speaker{pass: pass, server: server, header: header}
+	as := &speaker{pass: pass, server: server, header: header, large: p.large}
 	as.identity = binding.FingerprintOf(pass.Binding.Actor, string(pass.Credential.State), string(pass.Credential.Key),
 		string(addressOf(server)))
 	if !as.loggedOut() {
@@ -153,10 +158,11 @@ func (x *exchange) serveDelete(as *speaker, err error) {
 
 // retire closes what it may of a session that was evicted.
 func (p *proxy) retire(s *session) {
-	if s.slots.Len() == 0 {
+	if s.slots.Len() == 0 || !p.retiring.TryAcquire(1) {
 		return
 	}
 	go func() {
+		defer p.retiring.Release(1)
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		if as, err := p.admit(ctx, s.server, nil); err == nil && s.closeUpstream(ctx, as) {

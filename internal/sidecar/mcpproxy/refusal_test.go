@@ -198,6 +198,8 @@ func TestBadRequestsAreRefusedWithTheCause(t *testing.T) {
 		{"POST", "/mcp/analytics", "{", 400, "not valid JSON"},
 		{"POST", "/mcp/analytics", `{"id":1}`, 400, "not a JSON-RPC message"},
 		{"POST", "/mcp/analytics", `{"id":{},"method":"ping"}`, 400, "a string or a number"},
+		{"POST", "/mcp/analytics", `{"id":1,"method":"tools/call","params":{"name":"a","NAME":"b"}}`, 400, "once each"},
+		{"POST", "/mcp/analytics", `{"id":1,"method":"tools/call","method":"ping"}`, 400, "once each"},
 		{"POST", "/mcp/analytics", "[]", 400, "1 to 100"},
 		{"POST", "/mcp/analytics", "[" + strings.Repeat(whoamiCall+",", maxBatch) + whoamiCall + "]", 400, "1 to 100"},
 		{"POST", "/mcp/analytics", "[" + initializeCall + "]", 400, "part of a batch"},
@@ -210,20 +212,23 @@ func TestBadRequestsAreRefusedWithTheCause(t *testing.T) {
 	assert.Empty(t, f.server.seen)
 }
 
-func TestEachRequestHasOneAuditLineWithoutArguments(t *testing.T) {
+func TestACallIsLoggedAtItsStartAndItsEndWithoutArguments(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, sessionful)
 	session := f.initialize()
 	f.speak("bob")
 	f.server.on(methodCallTool, func(w http.ResponseWriter, r seen) { http.Error(w, r.body, http.StatusInternalServerError) })
-	f.post(session, `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"whoami","NAME":"decoy","arguments":{"q":"hush"}}}`)
+	f.post(session, `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"whoami","arguments":{"q":"hush"}}}`)
 
-	f.eventually(func() bool { return strings.Contains(f.logged(), methodCallTool) })
+	f.eventually(func() bool { return strings.Count(f.logged(), `"msg":"request",`) == 3 })
 	lines := slices.Collect(bytes.Lines([]byte(f.logged())))
-	require.Len(t, lines, 3)
-	var line map[string]any
-	require.NoError(t, json.Unmarshal(lines[2], &line))
-	assert.Subset(t, line, map[string]any{"route": "mcp", "actor": "bob", "turn": "turn-of-bob", "rpc": "tools/call", "tool": "whoami"})
+	lines = slices.DeleteFunc(lines, func(line []byte) bool { return !bytes.Contains(line, []byte(methodCallTool)) })
+	require.Len(t, lines, 2)
+	for i, msg := range []string{"request started", "request"} {
+		var line map[string]any
+		require.NoError(t, json.Unmarshal(lines[i], &line))
+		assert.Subset(t, line, map[string]any{"msg": msg, "route": "mcp", "actor": "bob", "turn": "turn-of-bob", "rpc": "tools/call", "tool": "whoami"})
+	}
 	assert.NotContains(t, f.logged(), "hush")
 	assert.NotContains(t, f.logged(), "bob/first")
 }

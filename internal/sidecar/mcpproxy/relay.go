@@ -15,8 +15,6 @@ type relay struct {
 	*exchange
 	as       *speaker
 	upstream *upstream
-	// detach lets the response outlast the term.
-	detach func() bool
 	// withhold, if set, picks whole messages that the agent does not get.
 	withhold func(outline, []byte) bool
 
@@ -34,6 +32,11 @@ func (r *relay) answer(response *http.Response) {
 	var err error
 	switch media := mediaType(response); media {
 	case streamType:
+		if !r.reply.started {
+			// The header goes out with the first event. On its own it would cost both sides a system call, and tell nothing.
+			r.reply.startStream()
+			r.reply.unflushed = false
+		}
 		err = r.events(response.Body)
 		resumable := r.lastEvent != "" || r.resumed && r.sent > 0
 		if resumable && r.switched() == nil && !errors.Is(err, errMalformed) && !errors.Is(err, errOversized) {
@@ -58,27 +61,36 @@ func (r *relay) answer(response *http.Response) {
 // switched asks the term itself, since a context that follows it ends a moment later.
 func (r *relay) switched() error { return context.Cause(r.as.pass.Term()) }
 
-// body relays a JSON answer.
+// body relays a JSON answer. One that is too large to hold goes on as an event, which a switch can cut off: the Go client
+// ends its session over half a JSON body.
 func (r *relay) body(source io.Reader) error {
+	asEvent := &event{name: "message", hasData: true}
 	if r.reply.streaming {
-		return r.oneEvent(source, &event{name: "message", hasData: true})
+		return r.oneEvent(source, asEvent)
 	}
-	rest, outlines, err := rewrite(source, r.as.tags(r.upstream), func(piece []byte) error {
-		// The Go client ends its session over half a JSON body. So one that began within the term may finish.
-		if !r.reply.started && (r.switched() != nil || !r.detach()) {
-			return r.switched()
+	room := &room{large: r.large}
+	defer room.release()
+	rest, outlines, err := rewrite(source, r.as.tags(r.upstream), room, func(piece []byte) error {
+		switch {
+		case r.switched() != nil:
+		case r.acceptsStream():
+			r.reply.startStream()
+			r.reply.data(piece)
+		default:
+			r.reply.start(http.StatusOK, jsonType)
+			r.reply.write(piece)
 		}
-		r.reply.start(http.StatusOK, jsonType)
-		r.reply.write(piece)
-		return nil
+		return r.switched()
 	})
 	switch {
 	case err != nil:
 		return err
-	case r.reply.started:
-		r.reply.write(rest)
 	case r.switched() != nil:
 		return r.switched()
+	case r.reply.streaming:
+		r.reply.event(*asEvent, r.settle(outlines, rest))
+	case r.reply.started:
+		r.reply.write(rest)
 	case !slices.ContainsFunc(outlines, func(m outline) bool { return r.callFor(m) >= 0 }):
 		return errNoAnswer
 	default:
@@ -92,7 +104,9 @@ func (r *relay) body(source io.Reader) error {
 func (r *relay) events(source io.Reader) error {
 	r.reply.startStream()
 	defer r.reply.abandonEvent()
-	for events := newEventReader(flushing{source, r.reply}); ; {
+	events := newEventReader(flushing{source, r.reply})
+	defer events.release()
+	for {
 		err := events.next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -108,7 +122,9 @@ func (r *relay) events(source io.Reader) error {
 
 // oneEvent relays an event, whose fields are complete once its data has been read.
 func (r *relay) oneEvent(data io.Reader, e *event) error {
-	rest, outlines, err := rewrite(data, r.as.tags(r.upstream), func(piece []byte) error {
+	room := &room{large: r.large}
+	defer room.release()
+	rest, outlines, err := rewrite(data, r.as.tags(r.upstream), room, func(piece []byte) error {
 		if r.switched() == nil {
 			r.reply.data(piece)
 		}

@@ -180,7 +180,8 @@ func TestALargeResultStreams(t *testing.T) {
 			<-f.server.release
 			_, _ = io.WriteString(w, `","cacheScope":"private","ttlMs":9000},"id":2}`+"\n\n")
 		})
-		response := f.open(http.MethodPost, f.url, strings.NewReader(whoamiCall), sessionHeader, session)
+		response := f.open(http.MethodPost, f.url, strings.NewReader(whoamiCall), sessionHeader, session, "Accept", contentType)
+		assert.Equal(t, contentType, response.Header.Get("Content-Type"))
 		_, err := io.CopyN(io.Discard, response.Body, 2*maxHeld)
 		require.NoError(t, err)
 		f.server.release <- struct{}{}

@@ -18,12 +18,14 @@ type rewriter struct {
 	scanner
 	tags     tags
 	outlines []outline
+	// outlined counts the bytes in them.
+	outlined int
 }
 
 // rewrite reads one message or batch. It returns the text that it has not handed to spill, which is all of a small one.
 // Data that is no object or array, such as a keep-alive, stays as it is.
-func rewrite(source io.Reader, t tags, spill func([]byte) error) ([]byte, []outline, error) {
-	r := rewriter{scanner: scanner{source: source, spill: spill}, tags: t}
+func rewrite(source io.Reader, t tags, room *room, spill func([]byte) error) ([]byte, []outline, error) {
+	r := rewriter{scanner: scanner{source: source, spill: spill, room: room}, tags: t}
 	switch r.peek() {
 	case '{':
 		r.message()
@@ -70,7 +72,8 @@ func (r *rewriter) message() {
 		}
 	})
 	// A server's batch may hold its own messages beside the answers.
-	if r.outlines = append(r.outlines, m); len(r.outlines) > 10*maxBatch {
+	r.outlines, r.outlined = append(r.outlines, m), r.outlined+len(m.id)+len(m.method)
+	if len(r.outlines) > 10*maxBatch || r.outlined > maxOutlines {
 		r.err = errOversized
 	}
 }

@@ -18,8 +18,9 @@ var (
 // turns every later step into nothing.
 type scanner struct {
 	source io.Reader
-	// spill takes the edited text whenever maxHeld bytes have gathered.
+	// spill takes the edited text whenever as much has gathered as there is room for.
 	spill func([]byte) error
+	room  *room
 
 	buffer []byte
 	at     int
@@ -45,20 +46,28 @@ func (s *scanner) more() bool {
 			return false
 		case s.readErr != nil:
 			s.err = s.readErr
-		case s.at >= maxHeld && !s.pinned:
+		case len(s.edits) > maxEdits:
+			s.err = errOversized
+		case !s.pinned && s.holds(1):
 			s.err = s.spill(s.edited())
 			s.buffer, s.at = s.buffer[:0], 0
-		case s.at >= 2*maxHeld:
+		case s.holds(2):
 			s.err = errOversized
 		default:
 			if s.at == cap(s.buffer) {
 				s.buffer = slices.Grow(s.buffer, max(s.at, 1024))
 			}
-			n, err := s.source.Read(s.buffer[s.at:min(cap(s.buffer), s.at+maxHeld/4)])
+			// A read is small beside the room, so that a field that straddles it still fits.
+			n, err := s.source.Read(s.buffer[s.at:min(cap(s.buffer), s.at+max(s.at, alwaysHeld)/4)])
 			s.buffer, s.readErr = s.buffer[:s.at+n], err
 		}
 	}
 	return s.err == nil
+}
+
+// holds reports whether the buffer has so many times what there is room for.
+func (s *scanner) holds(times int) bool {
+	return s.at >= times*maxHeld || s.at >= times*alwaysHeld && !s.room.enlarge()
 }
 
 // edited returns the buffer with the edits made.

@@ -10,6 +10,9 @@ import (
 	"mime"
 	"net/http"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
@@ -25,6 +28,8 @@ type speaker struct {
 	termTag string
 	// header is the agent's.
 	header http.Header
+	// large is the proxy's.
+	large *semaphore.Weighted
 }
 
 func (s *speaker) loggedOut() bool { return s.pass.Credential.State == binding.LoggedOut }
@@ -38,12 +43,12 @@ func addressOf(server binding.MCPServer) binding.Fingerprint {
 	return binding.FingerprintOf(values...)
 }
 
-// during returns a context that also ends with the term, unless detach is called first.
-func (s *speaker) during(parent context.Context) (ctx context.Context, detach func() bool, cancel func()) {
+// during returns a context that also ends with the term.
+func (s *speaker) during(parent context.Context) (ctx context.Context, cancel func()) {
 	ctx, cancelCause := context.WithCancelCause(parent)
-	detach = context.AfterFunc(s.pass.Term(), func() { cancelCause(gate.ErrSwitched) })
-	return ctx, detach, func() {
-		detach()
+	stop := context.AfterFunc(s.pass.Term(), func() { cancelCause(gate.ErrSwitched) })
+	return ctx, func() {
+		stop()
 		cancelCause(nil)
 	}
 }
@@ -91,6 +96,8 @@ func (s *speaker) ask(ctx context.Context, u *upstream, method string, params js
 	if !strings.HasPrefix(method, "notifications/") {
 		own.ID = encode("sandbox-identity-" + newTag())
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	response, err := s.send(ctx, u, http.MethodPost, ownHeader(s.header), own.bytes())
 	if err != nil {
 		return nil, nil, err
@@ -99,10 +106,14 @@ func (s *speaker) ask(ctx context.Context, u *upstream, method string, params js
 	if own.ID == nil {
 		return nil, response.Header, nil
 	}
-	answer, err := readAnswer(response)
+	room := &room{large: s.large}
+	defer room.release()
+	answer, err := readAnswer(response, room)
 	if err != nil {
 		return nil, nil, fmt.Errorf("no answer to %s: %w", method, err)
 	}
+	defer time.AfterFunc(endPatience, cancel).Stop()
+	_, _ = io.Copy(io.Discard, response.Body)
 	if rpcError := errorIn(answer); rpcError != nil {
 		return nil, nil, &refusal{status: response.StatusCode, rpcError: rpcError, words: textOf(objectOf(rpcError)["message"])}
 	}
@@ -110,9 +121,12 @@ func (s *speaker) ask(ctx context.Context, u *upstream, method string, params js
 }
 
 // readAnswer returns the first answer in a response, which must be small.
-func readAnswer(response *http.Response) (object, error) {
+func readAnswer(response *http.Response, room *room) (object, error) {
 	read := func(source io.Reader) (object, error) {
-		data, err := readAtMost(source, 4*maxHeld)
+		data, err := readAtMost(source, 2*alwaysHeld)
+		if errors.Is(err, errOversized) && room.enlarge() {
+			data, err = readAtMost(io.MultiReader(bytes.NewReader(data), source), 4*maxHeld)
+		}
 		if answer := objectOf(data); answer["result"] != nil || answer["error"] != nil {
 			return answer, err
 		}
@@ -125,7 +139,9 @@ func readAnswer(response *http.Response) (object, error) {
 		}
 		return answer, err
 	}
-	for events := newEventReader(response.Body); ; {
+	events := newEventReader(response.Body)
+	defer events.release()
+	for {
 		if err := events.next(); err != nil {
 			return nil, err
 		}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
 )
 
 const (
@@ -49,6 +51,7 @@ func (x *exchange) stand(as *speaker, admission error) {
 		return
 	}
 	defer x.streams.Release(1)
+	audit.Start(x.request.Context())
 	// Not the request's context, so that the audit line keeps the actor who opened the stream.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -84,7 +87,7 @@ func newStanding(x *exchange) *standing {
 
 // follow attaches the stream as the speaker, once, and returns when it is time to do so again.
 func (s *standing) follow(parent context.Context, as *speaker) {
-	ctx, _, cancel := as.during(parent)
+	ctx, cancel := as.during(parent)
 	defer cancel()
 	go s.cancelOnMove(ctx, cancel, as)
 	first := s.previous == nil

@@ -172,6 +172,22 @@ func TestALargeEventCutOffLeavesTheSessionWorking(t *testing.T) {
 	assert.Equal(t, "alice", a.whoami())
 }
 
+func TestALargeJSONAnswerIsCutOffByASwitchAndTheSessionLives(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sessionful)
+	a := f.connect(agentConfig{})
+	f.server.on(methodCallTool, func(w http.ResponseWriter, r seen) {
+		// More than the kernel buffers, so the answer has begun to reach the agent.
+		respond(w, http.StatusOK, jsonType, `{"jsonrpc":"2.0","id":`+r.id+`,"result":{"content":[{"type":"text","text":"`+largeText())
+		f.speak("bob")
+		_, _ = io.WriteString(w, `"}]}}`)
+	})
+	got := a.whoami()
+	assert.Contains(t, got[:min(len(got), 200)], gate.ErrSwitched.Error())
+	f.server.setInterceptor(nil)
+	assert.Equal(t, "bob", a.whoami())
+}
+
 func TestARequestBegunBeforeASwitchIsNotSentAfterIt(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, sessionful)

@@ -98,6 +98,9 @@ func (s *session) open(ctx context.Context, as *speaker) (*upstream, json.RawMes
 	if version == "" {
 		return nil, nil, errors.New("the server's answer to initialize names no protocolVersion")
 	}
+	if len(version)+len(header.Get(sessionHeader)) > maxUpstreamID {
+		return nil, nil, errOversized
+	}
 	return &upstream{id: header.Get(sessionHeader), version: version, tag: newTag(), replaced: make(chan struct{})}, result, nil
 }
 

@@ -1,0 +1,73 @@
+package gate
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// What the agent and the servers can make the gate hold. docs/security.md states these.
+const (
+	// maxWires has room for a request on each of the agent's connections, and for the idle ones. It needs a limit of its
+	// own, since net/http goes on with a dial that its request has given up.
+	maxWires        = 768
+	maxIdleWires    = 128
+	maxAnswerHeader = 32 << 10
+	maxAnswerFields = 200
+	// idleTimeout outlasts a model's pause between commands. TCP's keep-alive finds a connection that died meanwhile.
+	idleTimeout = 15 * time.Minute
+)
+
+var errWires = fmt.Errorf("%w: it has %d connections to servers", ErrBusy, maxWires)
+
+func newTransport(options Options) *http.Transport {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{
+		RootCAs: options.Roots, MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(maxIdleWires),
+	}
+	// With one request on a connection, closing the connection is a sure and immediate way to stop that request.
+	transport.Protocols = new(http.Protocols)
+	transport.Protocols.SetHTTP1(true)
+	// One gateway may serve all of a profile's MCP servers.
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = maxIdleWires, maxIdleWires/2, idleTimeout
+	transport.MaxResponseHeaderBytes = maxAnswerHeader
+	dial := transport.DialContext
+	if options.Dial != nil {
+		dial, transport.Proxy = options.Dial, nil
+	}
+	wires := semaphore.NewWeighted(maxWires)
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if !wires.TryAcquire(1) {
+			return nil, errWires
+		}
+		release := sync.OnceFunc(func() { wires.Release(1) })
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			release()
+			return nil, err
+		}
+		return &wire{Conn: conn, release: release}, nil
+	}
+	return transport
+}
+
+// overrides start the names of headers with which some gateways pick another host, path or method.
+var overrides = []string{"Forwarded", "X-Forwarded-", "X-Original-", "X-Rewrite-Url", "X-Http-Method", "X-Method-Override"}
+
+// DropOverrides removes from the agent's header what could take a request elsewhere than its URL and method say.
+func DropOverrides(header http.Header) {
+	maps.DeleteFunc(header, func(name string, _ []string) bool {
+		// CGI and Rack read an underscore as a dash.
+		name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		return slices.ContainsFunc(overrides, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	})
+}

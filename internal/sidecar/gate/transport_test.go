@@ -1,0 +1,49 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestDialsThatTheirRequestsGaveUpAreBounded(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var dials atomic.Int64
+		g := New(Options{Dial: func(context.Context, string, string) (net.Conn, error) {
+			dials.Add(1)
+			time.Sleep(time.Hour)
+			return nil, errors.New("no answer")
+		}})
+		g.Apply(as("alice", "a1"))
+		try := func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			defer cancel()
+			return send(admit(t, g), request(t, "GET", "https://github.test", nil).WithContext(ctx), Auth{}).err
+		}
+		for range maxWires {
+			require.ErrorIs(t, try(), context.DeadlineExceeded)
+		}
+		require.ErrorIs(t, try(), ErrBusy)
+		assert.EqualValues(t, maxWires, dials.Load())
+
+		time.Sleep(time.Hour)
+		require.ErrorIs(t, try(), context.DeadlineExceeded)
+		time.Sleep(time.Hour)
+	})
+}
+
+func TestOverridesAreDroppedInEitherSpelling(t *testing.T) {
+	t.Parallel()
+	header := http.Header{"X-Http-Method-Override": {"TRACE"}, "X_forwarded_host": {"other.test"}, "X-Project": {"1"}}
+	DropOverrides(header)
+	assert.Equal(t, http.Header{"X-Project": {"1"}}, header)
+}
