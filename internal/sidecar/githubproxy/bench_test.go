@@ -9,11 +9,17 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
 // compare fetches an answer of the size directly, and then through the sidecar, over warm connections.
 func compare(b *testing.B, p *pod, size int64, direct string, sidecar *http.Transport, proxied string) {
 	b.Helper()
+	// The mask's speed depends on a token's length.
+	alice := p.as("alice")
+	alice.GitHub.Tokens[0].Token = binding.NewToken("ghu_" + rand.Text() + rand.Text()[:10])
+	p.apply(alice)
 	fetch := func(transport *http.Transport, address string) func(*testing.B) {
 		return func(b *testing.B) {
 			b.SetBytes(size)
