@@ -2,12 +2,13 @@
 E2E_IMAGE_SETTINGS = VERSION=e2e IMAGE_GOFLAGS= ARCHES=$$(go env GOHOSTARCH)
 E2E_RUN = $(if $(KUBECONFIG),,hack/e2e/cluster.sh) hack/e2e/run.sh
 
-.PHONY: e2e bench-start
+.PHONY: e2e e2e-bench
 e2e: e2e-build ## Install the chart and test it in real pods, on the cluster in KUBECONFIG or else one of its own
 	@$(E2E_RUN) -test.v -test.parallel 6 -test.run '$(value RUN)'
 
-bench-start: e2e-build ## Time a pod's start with and without the sidecar
-	@$(E2E_RUN) -test.run '^$$' -test.bench PodStart -test.benchtime 25x
+# For test/cmd/bench, which sets the variables.
+e2e-bench: e2e-build
+	@exec $(E2E_RUN) -test.run '^$$' -test.bench '^Benchmark$(BENCHMARK)$$' -test.benchtime 1x -rounds $(ROUNDS) -times '$(TIMES)'
 
 .PHONY: e2e-build
 e2e-build:

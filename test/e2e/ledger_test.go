@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
@@ -23,6 +24,7 @@ import (
 // ledger is the admin's client. It remembers what it created, since the cluster may be somebody's own.
 type ledger struct {
 	client.WithWatch
+	config *rest.Config
 
 	mu      sync.Mutex
 	created []client.Object

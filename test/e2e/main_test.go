@@ -102,7 +102,7 @@ func connect() (*ledger, error) {
 	}
 	config.QPS = -1
 	admin, err := rig.NewClient(config)
-	return &ledger{WithWatch: admin}, err
+	return &ledger{WithWatch: admin, config: config}, err
 }
 
 // run runs a program in the checkout, as rig.Output does.

@@ -73,3 +73,6 @@ func Median[T Sample](samples []T) T {
 	sorted := slices.Sorted(slices.Values(samples))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
+
+// Times are samples by the name of their side, as one process hands them to another.
+type Times map[string][]time.Duration

@@ -38,4 +38,6 @@ var groups = []group{
 	{name: "download", tier: quick, measure: onSample(measureDownload)},
 	{name: "distant", tier: quick, measure: onSample(measureDistant)},
 	{name: "dispatch", tier: quick, measure: onSample(measureDispatch)},
+	{name: "pod-switch", tier: full, measure: measurePodSwitch},
+	{name: "pod-start", tier: full, measure: measurePodStart},
 }

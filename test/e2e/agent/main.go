@@ -3,8 +3,9 @@
 // Command agent stands in for an agent's harness in a pod. It opens one MCP session with the official client, keeps it across
 // turns, and never reopens it. It knows only what the pod's mcp.json says.
 //
-//	agent          print the time, and serve until stopped
-//	agent whoami   ask the serving agent to call that tool
+//	agent               print the time, and serve until stopped
+//	agent whoami        ask the serving agent to call that tool
+//	agent follow FILE   print the file now, and whenever it changes
 package main
 
 import (
@@ -30,8 +31,11 @@ const socket = "@agent"
 
 func main() {
 	run := serve
-	if len(os.Args) > 1 {
+	switch len(os.Args) {
+	case 2:
 		run = ask
+	case 3:
+		run = func() error { return follow(os.Args[2]) }
 	}
 	if err := run(); err != nil {
 		log.Fatal(err)
