@@ -14,13 +14,12 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/test/rounds"
 )
 
-// conversation lets several ways of switching share one sandbox, so that each switch changes the actor.
-type conversation struct{ turns int }
-
-func (c *conversation) by(way func(ctx context.Context, actor v1alpha1.Actor, turn string) error) rounds.Step {
+// inTurns changes the actor with each switch.
+func inTurns(way func(ctx context.Context, actor v1alpha1.Actor, turn string) error) rounds.Step {
+	turns := 0
 	return rounds.Timed(func(ctx context.Context) error {
-		c.turns++
-		return way(ctx, [...]v1alpha1.Actor{"alice", "bob"}[c.turns%2], fmt.Sprint("c", c.turns))
+		turns++
+		return way(ctx, [...]v1alpha1.Actor{"alice", "bob"}[turns%2], fmt.Sprint("c", turns))
 	})
 }
 
@@ -30,12 +29,18 @@ func measureDispatch(ctx context.Context, sandbox *rig.Sandbox) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	bind, bindErr := measureBind(ctx, sandbox, kubeconfig)
-	use, useErr := measureUse(ctx, sandbox, kubeconfig)
+	// The baselines have a sandbox of their own. On a shared one, Bind would start before its watch had shown the other
+	// side's switch, and pay for a conflict.
+	other, err := sandbox.World.StartSandbox(ctx, sandbox.Tenant, rig.SandboxOptions{Name: "sb-2", Creator: "alice"})
+	if err != nil {
+		return nil, err
+	}
+	bind, bindErr := measureBind(ctx, sandbox, other, kubeconfig)
+	use, useErr := measureUse(ctx, sandbox, other, kubeconfig)
 	return append(bind, use...), errors.Join(bindErr, useErr)
 }
 
-func measureBind(ctx context.Context, sandbox *rig.Sandbox, kubeconfig string) ([]row, error) {
+func measureBind(ctx context.Context, sandbox, other *rig.Sandbox, kubeconfig string) ([]row, error) {
 	ctx, endWatch := context.WithCancel(ctx)
 	defer endWatch()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
@@ -43,7 +48,8 @@ func measureBind(ctx context.Context, sandbox *rig.Sandbox, kubeconfig string) (
 		return nil, err
 	}
 	config.QPS = -1
-	dispatcher, err := dispatch.New(config, dispatch.Options{})
+	// A watch of the namespace would decode the baseline's events, on the baseline's clock.
+	dispatcher, err := dispatch.New(config, dispatch.Options{Watch: dispatch.WatchObject})
 	if err != nil {
 		return nil, err
 	}
@@ -52,17 +58,16 @@ func measureBind(ctx context.Context, sandbox *rig.Sandbox, kubeconfig string) (
 	if err != nil {
 		return nil, err
 	}
-	raw, err := rig.NewSwitcher(ctx, kube, client.ObjectKeyFromObject(sandbox.Pod))
+	raw, err := rig.NewSwitcher(ctx, kube, client.ObjectKeyFromObject(other.Pod))
 	if err != nil {
 		return nil, err
 	}
 
 	const name = "dispatch.Bind"
-	var talk conversation
-	times, err := compare(ctx, name, planOf(500), talk.by(func(ctx context.Context, actor v1alpha1.Actor, _ string) error {
+	times, err := compare(ctx, name, planOf(500), inTurns(func(ctx context.Context, actor v1alpha1.Actor, _ string) error {
 		_, err := dispatcher.Bind(ctx, dispatch.Request{Namespace: sandbox.Pod.Namespace, Pod: sandbox.Pod.Name, Actor: string(actor)})
 		return err
-	}), talk.by(func(ctx context.Context, actor v1alpha1.Actor, _ string) error {
+	}), inTurns(func(ctx context.Context, actor v1alpha1.Actor, _ string) error {
 		_, err := raw.Switch(ctx, actor)
 		return err
 	}))
@@ -72,21 +77,19 @@ func measureBind(ctx context.Context, sandbox *rig.Sandbox, kubeconfig string) (
 	return []row{times.median(name, "raw patch and watch").want(atMostAdded(1))}, nil
 }
 
-func measureUse(ctx context.Context, sandbox *rig.Sandbox, kubeconfig string) ([]row, error) {
+func measureUse(ctx context.Context, sandbox, other *rig.Sandbox, kubeconfig string) ([]row, error) {
 	kubectl := func(ctx context.Context, args ...string) error {
 		_, err := rig.Output(sandbox.World.KubectlWith(ctx, kubeconfig, args...))
 		return err
 	}
 	const name = "kubectl sbid use"
-	var talk conversation
-	pod := sandbox.Pod.Name
-	times, err := compare(ctx, name, planOf(30), talk.by(func(ctx context.Context, actor v1alpha1.Actor, _ string) error {
-		return kubectl(ctx, "sbid", "use", pod, string(actor))
-	}), talk.by(func(ctx context.Context, actor v1alpha1.Actor, turn string) error {
-		if err := kubectl(ctx, "patch", "sbid", pod, "--type", "merge", "-p", string(rig.SpecPatch(actor, turn))); err != nil {
+	times, err := compare(ctx, name, planOf(30), inTurns(func(ctx context.Context, actor v1alpha1.Actor, _ string) error {
+		return kubectl(ctx, "sbid", "use", sandbox.Pod.Name, string(actor))
+	}), inTurns(func(ctx context.Context, actor v1alpha1.Actor, turn string) error {
+		if err := kubectl(ctx, "patch", "sbid", other.Pod.Name, "--type", "merge", "-p", string(rig.SpecPatch(actor, turn))); err != nil {
 			return err
 		}
-		return kubectl(ctx, "wait", "sbid", pod, "--for=jsonpath={.status.turn}="+turn)
+		return kubectl(ctx, "wait", "sbid", other.Pod.Name, "--for=jsonpath={.status.turn}="+turn)
 	}))
 	if err != nil {
 		return nil, err
