@@ -60,6 +60,13 @@ func (w *World) startCluster(ctx context.Context, audit bool) error {
 	}
 	// Otherwise the API server looks for a default route, and does not start on a machine with no network.
 	environment.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	// A restart keeps the certificates, and does not wait a minute for the watches to end.
+	w.apiServer = environment.ControlPlane.GetAPIServer()
+	w.apiServer.CertDir = filepath.Join(w.Dir, "apiserver")
+	w.apiServer.Configure().Set("shutdown-watch-termination-grace-period", "1s")
+	if err := os.Mkdir(w.apiServer.CertDir, 0o700); err != nil {
+		return err
+	}
 	if audit {
 		policy := filepath.Join(w.Dir, "audit-policy.yaml")
 		if err := os.WriteFile(policy, []byte(auditPolicy), 0o600); err != nil {
@@ -86,6 +93,14 @@ func (w *World) startCluster(ctx context.Context, audit bool) error {
 		return err
 	}
 	return errors.Join(w.bind(ctx, ManagerRole), w.bind(ctx, DispatcherRole), w.bind(ctx, ViewerRole))
+}
+
+// RestartAPIServer stops the API server, and starts it again on the same etcd and address.
+func (w *World) RestartAPIServer() error {
+	if err := w.apiServer.Stop(); err != nil {
+		return err
+	}
+	return w.apiServer.Start()
 }
 
 func (w *World) bind(ctx context.Context, role string) error {

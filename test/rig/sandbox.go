@@ -47,6 +47,8 @@ type Sandbox struct {
 	TokenFile string
 	// Sidecar is the latest one started.
 	Sidecar *Process
+	// SidecarEnv has further variables for the sidecars that start from now on.
+	SidecarEnv []string
 
 	linkAddress string
 	turns       atomic.Int64
@@ -118,6 +120,7 @@ func (s *Sandbox) StartSidecar() error {
 		podspec.ExtraCAVariable + "=" + string(s.World.Network.CAPEM()),
 		"HTTPS_PROXY=" + s.World.Network.ProxyURL(),
 	}
+	command.Env = append(command.Env, s.SidecarEnv...)
 	sidecar, err := StartProcess(command, filepath.Join(filepath.Dir(s.TokenFile), "sidecar.log"))
 	if err == nil {
 		s.Sidecar = sidecar

@@ -9,12 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/manager"
@@ -53,6 +55,7 @@ type World struct {
 	LinkAddress string
 
 	options         Options
+	apiServer       *envtest.APIServer
 	adminKubeconfig string
 	managerCA       []byte
 }
@@ -122,14 +125,19 @@ func (w *World) StartManager(ctx context.Context) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := []string{"--link-address", w.LinkAddress, "--probe-address", "0", "--extra-ca-file", w.NetworkCAFile()}
-	command := exec.Command(filepath.Join(w.Binaries, "manager"), append(args, w.options.ManagerArgs...)...)
-	command.Env = []string{"KUBECONFIG=" + kubeconfig, "HTTPS_PROXY=" + w.Network.ProxyURL()}
-	process, err := StartProcess(command, filepath.Join(w.Dir, "manager.log"))
+	process, err := StartProcess(w.ManagerCommand(kubeconfig), filepath.Join(w.Dir, "manager.log"))
 	if err == nil {
 		w.add(process.Stop)
 	}
 	return process, err
+}
+
+// ManagerCommand returns a replica's command. The flags given win over the World's.
+func (w *World) ManagerCommand(kubeconfig string, flags ...string) *exec.Cmd {
+	usual := []string{"--link-address", w.LinkAddress, "--probe-address", "0", "--extra-ca-file", w.NetworkCAFile()}
+	command := exec.Command(filepath.Join(w.Binaries, "manager"), slices.Concat(usual, w.options.ManagerArgs, flags)...)
+	command.Env = []string{"KUBECONFIG=" + kubeconfig, "HTTPS_PROXY=" + w.Network.ProxyURL()}
+	return command
 }
 
 // AwaitLeader waits until a manager listens for sidecars.

@@ -103,6 +103,7 @@ type Server struct {
 	codes         map[string]*authorization
 	sessions      map[string]*user // by cookie
 	secrets       []string
+	holders       map[string]string // the login, by every token ever issued
 	pushes        []Push
 	pullRequests  []PullRequest
 	uploads       []Upload
@@ -134,6 +135,7 @@ func New(options Options) (*Server, error) {
 		devices:       map[string]*device{},
 		codes:         map[string]*authorization{},
 		sessions:      map[string]*user{},
+		holders:       map[string]string{},
 	}
 	if base.Host == "github.com" || strings.HasSuffix(base.Host, ".ghe.com") {
 		s.apiHost = "api." + base.Host

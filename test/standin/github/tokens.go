@@ -81,6 +81,13 @@ func (s *Server) Verify(accessToken string) (login string, ok bool) {
 	return "", false
 }
 
+// IssuedTo returns whose access or refresh token this is or was, or "".
+func (s *Server) IssuedTo(token string) (login string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.holders[token]
+}
+
 func (s *Server) issueGrant(person *user, options GrantOptions) *token {
 	person.authorized = true
 	lifetime := cmp.Or(options.Lifetime, s.settings.UserTokenLifetime)
@@ -91,6 +98,7 @@ func (s *Server) issueGrant(person *user, options GrantOptions) *token {
 	s.admit(t, lifetime)
 	if lifetime != 0 {
 		t.refresh = s.newSecret("ghr_", refreshTokenChars)
+		s.holders[t.refresh] = person.Login
 		s.refreshTokens[t.refresh] = &refreshToken{access: t, expiry: s.now().Add(s.settings.RefreshTokenLifetime)}
 	}
 	return t
@@ -105,7 +113,7 @@ func (s *Server) admit(t *token, lifetime time.Duration) {
 	if lifetime != 0 {
 		t.expiry = s.now().Add(lifetime)
 	}
-	s.tokens[t.value] = t
+	s.tokens[t.value], s.holders[t.value] = t, t.user.Login
 	if t.user.bot || s.settings.LiveTokensPerScope == 0 {
 		return
 	}

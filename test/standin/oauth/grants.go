@@ -61,7 +61,7 @@ func (s *Server) IssueGrant(subject string, options GrantOptions) (Grant, error)
 		grant.RefreshToken = refresh
 		err = errors.Join(err, s.store.CreateRefreshTokenSession(ctx, refreshSignature, accessSignature, request))
 	}
-	s.remember(grant.AccessToken, grant.RefreshToken)
+	s.rememberTokens(subject, grant.AccessToken, grant.RefreshToken)
 	return grant, err
 }
 

@@ -101,6 +101,7 @@ type Server struct {
 	settings Settings
 	counts   Counts
 	secrets  []string
+	holders  map[string]string // the subject, by every token ever issued
 	issuers  map[string]func(context.Context) ([]byte, error)
 }
 
@@ -116,6 +117,7 @@ func New(options Options) (*Server, error) {
 		hostname: issuer.Hostname(),
 		store:    store{storage.NewMemoryStore()},
 		settings: Settings{AccessTokenLifetime: time.Hour},
+		holders:  map[string]string{},
 		issuers:  map[string]func(context.Context) ([]byte, error){},
 		config: &fosite.Config{
 			GlobalSecret:                  []byte(rand.Text() + rand.Text()),
@@ -183,6 +185,20 @@ func (s *Server) Secrets() []string {
 
 func (s *Server) remember(secrets ...string) {
 	s.secrets = append(s.secrets, fosite.RemoveEmpty(secrets)...)
+}
+
+// IssuedTo returns whose access or refresh token this is or was, or "".
+func (s *Server) IssuedTo(token string) (subject string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.holders[token]
+}
+
+func (s *Server) rememberTokens(subject string, tokens ...string) {
+	s.remember(tokens...)
+	for _, token := range fosite.RemoveEmpty(tokens) {
+		s.holders[token] = subject
+	}
 }
 
 func (s *Server) currentSettings() Settings {

@@ -75,7 +75,7 @@ func (s *Server) issue(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	}
 	response.SetExpiresIn(lifetime)
 	refreshToken, _ := response.GetExtra("refresh_token").(string)
-	s.remember(response.GetAccessToken(), refreshToken)
+	s.rememberTokens(request.GetSession().GetSubject(), response.GetAccessToken(), refreshToken)
 	s.provider.WriteAccessResponse(ctx, w, request, response)
 	return nil
 }

@@ -1,0 +1,14 @@
+SWITCHES ?= 100000
+FAULTS ?= 200
+
+.PHONY: soak soak-quick soak-safeguards
+soak: tools ## Check a history of SWITCHES switches under FAULTS faults, drawn from SEED
+soak: SOAK_FLAGS = -switches $(SWITCHES) -faults $(FAULTS)
+soak-quick: tools ## Check a short history, with each fault that takes less than a minute
+soak-quick: SOAK_FLAGS = -brisk -switches 300 -faults 20 -sandboxes 4
+soak-safeguards: tools ## Show that the checker notices when a safeguard is removed
+soak-safeguards: SOAK_FLAGS = -safeguards
+soak soak-quick soak-safeguards:
+	@echo "==> building; the first run compiles for a few minutes"
+	@go -C test build -o ../bin/cmd/$@ ./cmd/soak
+	@exec bin/cmd/$@ $(SOAK_FLAGS) $(if $(SEED),-seed $(SEED))

@@ -1,0 +1,90 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/grants"
+	"github.com/sandbox-identity/sandbox-identity/test/rig"
+	"github.com/sandbox-identity/sandbox-identity/test/soak/history"
+	"github.com/sandbox-identity/sandbox-identity/test/standin/github"
+	"github.com/sandbox-identity/sandbox-identity/test/standin/oauth"
+)
+
+// keepConnected records each refresh token that is stored, and plays the person who connects again when a grant has ended.
+func (r *run) keepConnected(ctx context.Context) {
+	stored, ended := map[string]bool{}, map[string]bool{}
+	follow(ctx, r, &corev1.SecretList{}, rig.ManagerNamespace, func(_ watch.EventType, secret *corev1.Secret) {
+		grant, err := grants.Parse(secret)
+		if err != nil {
+			return
+		}
+		token := nameOf(grant.RefreshToken().Reveal())
+		if !stored[token] {
+			stored[token] = true
+			r.Record(history.Event{Stored: &history.Stored{Token: token}})
+		}
+		if grant.Ended(time.Now()) != nil && !ended[token] {
+			ended[token] = true
+			r.background.Go(func() { r.abort(r.reconnect(ctx, secret.Name, token)) })
+		}
+	})
+}
+
+// reconnect waits for as long as the faults keep the connection from telling. If it never does, the actor does not heal.
+func (r *run) reconnect(ctx context.Context, name, token string) error {
+	connection, reason := &v1alpha1.ActorConnection{}, ""
+	for reason != v1alpha1.ReasonAnswerLost && reason != string(binding.GrantRevoked) {
+		if !sleep(ctx, 4*poll) {
+			return nil
+		}
+		if r.world.Client.Get(ctx, client.ObjectKey{Namespace: rig.ManagerNamespace, Name: name}, connection) == nil {
+			reason = meta.FindStatusCondition(connection.Status.Conditions, v1alpha1.ConditionReady).Reason
+		}
+	}
+	ended := history.Grant{Actor: string(connection.Spec.Actor), Provider: connection.Spec.ProviderRef.Name}
+	r.Record(history.Event{GrantEnded: &history.GrantEnded{Grant: ended, Token: token, Reason: reason}})
+
+	grant, err := r.issue(ended)
+	if err != nil {
+		return err
+	}
+	r.providers.learnSecrets()
+	r.apiServer.RLock()
+	defer r.apiServer.RUnlock()
+	base, secret := rig.Secret(name, nil), rig.Secret(name, grant.Secret(name).StringData)
+	if err := r.world.Client.Patch(ctx, secret, client.MergeFrom(base)); err != nil {
+		return fmt.Errorf("importing the grant %s again: %w", name, err)
+	}
+	return nil
+}
+
+func (r *run) issue(grant history.Grant) (rig.Grant, error) {
+	if grant.Provider == r.tenant.GitHubProvider {
+		issued, err := r.tenant.GitHub.IssueGrant(grant.Actor+"-gh", github.GrantOptions{})
+		return rig.Grant(issued), err
+	}
+	issued, err := r.tenant.SSO.IssueGrant(grant.Actor, oauth.GrantOptions{})
+	return rig.Grant(issued), err
+}
+
+// claimed reports whether a manager may hold a claim on a grant, which keeps others from it for a minute if that one dies.
+func (r *run) claimed(ctx context.Context) bool {
+	var secrets corev1.SecretList
+	err := r.world.Client.List(ctx, &secrets, client.InNamespace(rig.ManagerNamespace))
+	for _, secret := range secrets.Items {
+		if strings.Contains(secret.Annotations["sandboxidentity.dev/record"], `"claim"`) {
+			return true
+		}
+	}
+	return err != nil
+}

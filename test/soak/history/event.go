@@ -1,0 +1,171 @@
+// Package history is what a soak records, and the checker that judges it. The checker is a function of the events alone:
+// it reads no clock, and knows nothing of Kubernetes or of how the product works.
+package history
+
+import "time"
+
+// Event is one thing that happened. Exactly one of its pointers is set, or none for a tick, which only moves the clock.
+// All times count from the start of the run, on the clock of the one process that records.
+type Event struct {
+	At           time.Duration `json:"at"`
+	Patch        *Patch        `json:"patch,omitempty"`
+	Confirmation *Confirmation `json:"confirmation,omitempty"`
+	Replaced     *Replaced     `json:"replaced,omitempty"`
+	Request      *Request      `json:"request,omitempty"`
+	Refresh      *Refresh      `json:"refresh,omitempty"`
+	Stored       *Stored       `json:"stored,omitempty"`
+	GrantEnded   *GrantEnded   `json:"grantEnded,omitempty"`
+	Interrupted  *Interrupted  `json:"interrupted,omitempty"`
+	Fault        *Fault        `json:"fault,omitempty"`
+	// Observed is a violation that needs no history to be seen, such as a secret in a log.
+	Observed *Violation `json:"observed,omitempty"`
+}
+
+// Patch names a pod's actor. It is recorded before it is sent, so it may never have landed.
+type Patch struct {
+	// Pod tells a pod from its replacement.
+	Pod   string `json:"pod"`
+	Actor string `json:"actor"`
+	By    Author `json:"by"`
+}
+
+// Author is what names an actor.
+type Author string
+
+// The authors. Creation names a new pod's creator, and Deletion names nobody by deleting the SandboxIdentity.
+const (
+	RawPatch Author = "patch"
+	Bind     Author = "Bind"
+	Creation Author = "creation"
+	Deletion Author = "deletion"
+)
+
+// Confirmation is the status that answered a pod's latest patch. It is recorded after it was seen.
+type Confirmation struct {
+	Pod   string `json:"pod"`
+	Actor string `json:"actor"`
+	Turn  string `json:"turn"`
+	// GitHub is the login in the status, and MCP says whether the server is bound to the actor.
+	GitHub string `json:"github,omitempty"`
+	MCP    bool   `json:"mcp,omitempty"`
+	// HeldActor and HeldTurn are what the sidecar's identity file said next.
+	HeldActor string `json:"heldActor"`
+	HeldTurn  string `json:"heldTurn"`
+}
+
+// Replaced says that a pod is about to be deleted, for another of its name. Its sidecar and its agent linger.
+type Replaced struct {
+	Pod string `json:"pod"`
+}
+
+// Route is the way that a request of the agent's takes.
+type Route string
+
+// The routes. Session is the traffic that keeps an MCP session, and Answer is whom a tool says that it ran as.
+const (
+	Git            Route = "git"
+	REST           Route = "rest"
+	MCP            Route = "mcp"
+	Session        Route = "mcp-session"
+	Answer         Route = "mcp-answer"
+	BufferedUpload Route = "buffered-upload"
+	StreamedUpload Route = "streamed-upload"
+)
+
+// Request is a request of an agent's as a service saw it. It is recorded when its body has ended.
+type Request struct {
+	Pod   string `json:"pod"`
+	Route Route  `json:"route"`
+	// Call is the same for the sidecar's tries at one request. It is zero where a call takes several requests.
+	Call int64 `json:"call,omitempty"`
+	// As is the actor whose token it had, or Bot. It is empty if there was no token.
+	As string `json:"as"`
+	// Began is from before the agent sent the first byte, and LastByte from before it sent an upload's last. The request
+	// carries both, so a busy machine can only make them too early, which accuses nobody.
+	Began    time.Duration `json:"began"`
+	LastByte time.Duration `json:"lastByte,omitempty"`
+	// Arrived is when the service had the headers.
+	Arrived time.Duration `json:"arrived"`
+	// Cut says that the body never arrived in full, and Refused that the service is about to answer 401.
+	Cut     bool `json:"cut,omitempty"`
+	Refused bool `json:"refused,omitempty"`
+}
+
+// Bot is the GitHub App's own identity.
+const Bot = "(bot)"
+
+// Grant names one person's grant at one provider.
+type Grant struct {
+	Actor    string `json:"actor"`
+	Provider string `json:"provider"`
+}
+
+// Refresh is a provider's handling of a refresh token. Tokens are named by their fingerprints.
+type Refresh struct {
+	Grant
+	Presented string `json:"presented"`
+	// Issued is empty if the provider refused.
+	Issued string `json:"issued,omitempty"`
+	// Dropped says that a fault keeps the answer from the manager.
+	Dropped bool `json:"dropped,omitempty"`
+}
+
+// Stored says that a grant's Secret has held this refresh token.
+type Stored struct {
+	Token string `json:"token"`
+}
+
+// GrantEnded says that the manager has given up a grant, which held this refresh token. The person then connects again.
+type GrantEnded struct {
+	Grant
+	Token string `json:"token"`
+	// Reason is the connection's.
+	Reason string `json:"reason"`
+}
+
+// Interrupted says that a manager was killed, or paused for about as long as it waits for a provider. Either can lose an
+// answer.
+type Interrupted struct {
+	Process int `json:"process"`
+}
+
+// Fault is the start of a fault or, with Ended, its end.
+type Fault struct {
+	Number int    `json:"number"`
+	Kind   string `json:"kind"`
+	Ended  bool   `json:"ended,omitempty"`
+	// Effect says what the fault was seen to do. It is empty if it did nothing.
+	Effect string `json:"effect,omitempty"`
+}
+
+// Violation is a broken promise, or a run that proved too little.
+type Violation struct {
+	Kind Kind `json:"kind"`
+	// Pod or Grant says which events bear on it.
+	Pod    string `json:"pod,omitempty"`
+	Grant  Grant  `json:"grant,omitzero"`
+	Detail string `json:"detail"`
+	// At is the time of the event that showed it.
+	At time.Duration `json:"-"`
+}
+
+// Kind classes a violation.
+type Kind string
+
+// The kinds of violation.
+const (
+	WrongPerson       Kind = "WrongPerson"
+	RetryChangedActor Kind = "RetryChangedActor"
+	FalseConfirmation Kind = "FalseConfirmation"
+	// Inherited is a new pod or object with another actor than its creator, and Stranger a replaced pod with its successor's.
+	Inherited Kind = "Inherited"
+	Stranger  Kind = "Stranger"
+	Unsettled Kind = "Unsettled"
+	Unhealed  Kind = "Unhealed"
+	// RefreshReplayed is a refresh token that was sent again, though its answer had not been lost.
+	RefreshReplayed Kind = "RefreshReplayed"
+	GrantLost       Kind = "GrantLost"
+	Leak            Kind = "Leak"
+	Crash           Kind = "Crash"
+	Unproven        Kind = "Unproven"
+)
