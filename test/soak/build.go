@@ -32,10 +32,10 @@ var Safeguards = []Safeguard{{
 	removal: substitution{"internal/link/stream.go", "Delivery: binding.Sent", "Delivery: binding.Acknowledged"},
 }, {
 	Name: "keying streams by pod UID", Kinds: []string{"pod-replaced"}, Causes: history.Stranger,
-	removal: substitution{"internal/link/hub.go", "uid == pod.UID", `uid != ""`},
+	removal: substitution{"internal/link/hub.go", ".UID == pod.UID", `.UID != ""`},
 }, {
 	Name: "claiming a grant before refreshing it", Kinds: []string{"handover-in-refresh"}, Causes: history.RefreshReplayed,
-	removal: substitution{"internal/grants/refresh.go", "s.write(ctx, grant, secret)", "grant, error(nil)"},
+	removal: substitution{"internal/grants/claim.go", "s.write(timely, grant, secret)", "grant, timely.Err()"},
 }}
 
 // clockVariable names a file whose first byte, with its sign, is how many clockSteps a sidecar's wall clock is off.
