@@ -38,6 +38,8 @@ const (
 type HubOptions struct {
 	// Authenticate returns the pod that a ServiceAccount token is bound to.
 	Authenticate func(context.Context, binding.Token) (binding.Pod, error)
+	// Leading reports whether this manager may still push.
+	Leading func() bool
 	// Stranger is the binding of a pod that has the name of the one that Set is given, but another UID.
 	Stranger binding.Binding
 	// Wake is called when a pod's link opens or closes, and when its sidecar reports.
@@ -76,6 +78,11 @@ func (h *Hub) Set(pod binding.Pod, wanted binding.Binding) binding.Receipt {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	receipt := binding.Receipt{Delivery: binding.Unlinked}
+	// Asked under the lock, so that each of these links is older than the answer. A sidecar has one link at a time, so none of
+	// them can have heard from a later leader, however long this one is paused before its push leaves.
+	if !h.options.Leading() {
+		return receipt
+	}
 	for _, stream := range h.streams[nameOf(pod)] {
 		if stream.pod.UID == pod.UID {
 			receipt = stream.offer(wanted)

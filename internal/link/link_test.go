@@ -30,6 +30,7 @@ type fixture struct {
 	refusals chan struct{}
 
 	wakes, limited atomic.Int64
+	deposed        atomic.Bool
 }
 
 func pod(uid string) binding.Pod { return binding.Pod{Namespace: "agents", Name: "sb-1", UID: uid} }
@@ -51,6 +52,7 @@ func newFixture(t *testing.T) *fixture {
 			}
 			return pod(token.Reveal()), nil
 		},
+		Leading:  func() bool { return !f.deposed.Load() },
 		Stranger: nobody,
 		Wake:     func(binding.Pod) { f.wakes.Add(1) },
 		Limited:  func() { f.limited.Add(1) },
@@ -243,4 +245,17 @@ func TestASidecarSendsItsTokenToNoOtherManager(t *testing.T) {
 	s := f.dial("forged", &sidecar{})
 	f.await(func() bool { _, _, unlinks := s.state(); return unlinks >= 2 })
 	assert.Empty(t, f.refusals)
+}
+
+func TestADeposedLeaderPushesNothing(t *testing.T) {
+	f := newFixture(t)
+	s := f.dial("one", &sidecar{})
+	bob := speaking("bob", 1, binding.Credential{})
+	f.deliver("one", bob, binding.Acknowledged)
+	f.deposed.Store(true)
+	assert.Equal(t, binding.Unlinked, f.Set(pod("one"), speaking("alice", 1, binding.Credential{})).Delivery)
+	f.deposed.Store(false)
+	assert.Equal(t, binding.Acknowledged, f.Set(pod("one"), bob).Delivery)
+	_, pushes, _ := s.state()
+	assert.Equal(t, 1, pushes)
 }

@@ -25,7 +25,7 @@ import (
 )
 
 // addControllers has the controllers and the link start when this replica takes the lead, and the pages at once.
-func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, authority *authority, options Options) error {
+func addControllers(mgr ctrl.Manager, tenure *tenure, live client.Client, store *grants.Store, authority *authority, options Options) error {
 	providers, err := providerNetwork(options.ExtraCAFile)
 	if err != nil {
 		return err
@@ -46,6 +46,7 @@ func addControllers(mgr ctrl.Manager, live client.Client, store *grants.Store, a
 		cache := tokens.New(ctx, waker.Wake)
 		hub := link.NewHub(link.HubOptions{
 			Authenticate: reviewer{live}.podOf,
+			Leading:      tenure.held,
 			Stranger:     controllers.Stranger,
 			Wake:         func(pod binding.Pod) { waker.Wake(keyOf(pod)) },
 			Rejected:     func(pod binding.Pod, token binding.Fingerprint) { cache.Reject(token, keyOf(pod)) },

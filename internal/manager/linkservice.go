@@ -42,6 +42,7 @@ const (
 // wasted on a standby.
 type linkService struct {
 	client client.Client
+	lead   *tenure
 	key    client.ObjectKey
 	podIPs []net.IP
 	port   int32
@@ -49,12 +50,12 @@ type linkService struct {
 	lastIP string
 }
 
-func addLinkService(mgr ctrl.Manager, options Options) (*linkService, error) {
+func addLinkService(mgr ctrl.Manager, lead *tenure, options Options) (*linkService, error) {
 	_, port, err := splitAddress(options.LinkAddress)
 	if err != nil {
 		return nil, err
 	}
-	s := &linkService{client: mgr.GetClient(), key: client.ObjectKey{Namespace: options.Namespace, Name: LinkService}, podIPs: options.PodIPs, port: port}
+	s := &linkService{client: mgr.GetClient(), lead: lead, key: client.ObjectKey{Namespace: options.Namespace, Name: LinkService}, podIPs: options.PodIPs, port: port}
 	atStart := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
 		queue.Add(ctrl.Request{NamespacedName: s.key})
 		return nil
@@ -114,6 +115,9 @@ func (s *linkService) keepEndpoint(ctx context.Context, _ ctrl.Request) (ctrl.Re
 	}
 	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: s.key.Namespace, Name: s.key.Name}}
 	_, err = controllerutil.CreateOrUpdate(ctx, s.client, slice, func() error {
+		if !s.lead.held() {
+			return errLeadLost
+		}
 		metav1.SetMetaDataLabel(&slice.ObjectMeta, discoveryv1.LabelServiceName, s.key.Name)
 		metav1.SetMetaDataLabel(&slice.ObjectMeta, discoveryv1.LabelManagedBy, "sandboxidentity.dev")
 		slice.AddressType = discoveryv1.AddressType("IPv" + family)

@@ -14,6 +14,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/leaderelection"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -52,7 +53,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if options.CertificateLife < minCertificateLife {
 		return fmt.Errorf("a certificate life of %v is too short: give at least %v", options.CertificateLife, minCertificateLife)
 	}
-	mgr, err := newManager(config, options)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	lead := &tenure{end: func() { stop(errLeadLost) }}
+	mgr, err := newManager(config, lead, options)
 	if err != nil {
 		return err
 	}
@@ -67,17 +71,20 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	store := grants.NewStore(live, options.Namespace)
 	defer store.Close()
 	if err := errors.Join(
-		addControllers(mgr, live, store, authority, options),
-		addWebhooks(mgr, authority, options),
+		addControllers(mgr, lead, live, store, authority, options),
+		addWebhooks(mgr, lead, authority, options),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	if err := mgr.Start(ctx); !errors.Is(context.Cause(ctx), errLeadLost) {
+		return err
+	}
+	return errLeadLost
 }
 
-func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
+func newManager(config *rest.Config, lead *tenure, options Options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -86,8 +93,9 @@ func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ctrl.NewManager(config, ctrl.Options{
+	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                 scheme,
+		MapperProvider:         newMapper,
 		Cache:                  caching,
 		NewCache:               options.newCache,
 		HealthProbeBindAddress: options.ProbeAddress,
@@ -95,13 +103,20 @@ func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 		Metrics:                metricsserver.Options{BindAddress: options.MetricsAddress},
 
 		// Two managers would each push to the sidecars that they hold, and fight over the status. So there is no switch
-		// to turn the election off. A crashed leader's lease ends well within the time that a sidecar holds requests.
-		LeaderElection:                true,
-		LeaderElectionID:              "sandbox-identity",
-		LeaderElectionNamespace:       options.Namespace,
-		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 new(15 * time.Second),
-		RenewDeadline:                 new(10 * time.Second),
-		RetryPeriod:                   new(time.Second),
+		// to turn the election off.
+		LeaderElection:                      true,
+		LeaderElectionID:                    leaseName,
+		LeaderElectionResourceLockInterface: lead,
+		LeaderElectionReleaseOnCancel:       true,
+		LeaseDuration:                       new(leaseDuration),
+		RenewDeadline:                       new(renewDeadline),
+		RetryPeriod:                         new(renewPeriod),
 	})
+	if err != nil {
+		return nil, err
+	}
+	lead.Interface, err = leaderelection.NewResourceLock(rest.CopyConfig(config), mgr, leaderelection.Options{
+		LeaderElection: true, LeaderElectionID: leaseName, LeaderElectionNamespace: options.Namespace, RenewDeadline: renewDeadline,
+	})
+	return mgr, err
 }

@@ -23,7 +23,7 @@ func webhookHost(namespace string) string { return "sandbox-identity-webhook." +
 
 // addWebhooks has every replica serve the webhooks, and keep what they depend on. A replica is ready once the API server
 // trusts it and it has an address to give to sidecars.
-func addWebhooks(mgr ctrl.Manager, authority *authority, options Options) error {
+func addWebhooks(mgr ctrl.Manager, lead *tenure, authority *authority, options Options) error {
 	if options.SidecarImage == "" {
 		return nil
 	}
@@ -35,7 +35,7 @@ func addWebhooks(mgr ctrl.Manager, authority *authority, options Options) error 
 	if err != nil {
 		return err
 	}
-	link, err := addLinkService(mgr, options)
+	link, err := addLinkService(mgr, lead, options)
 	if err != nil {
 		return err
 	}
