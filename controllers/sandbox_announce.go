@@ -63,22 +63,22 @@ func conditionsMoved(before, after v1alpha1.SandboxIdentityStatus) bool {
 
 type notice struct{ kind, reason, action, message string }
 
+// unremarkable reasons get no Event. Every pod ends, and client-go keeps each Event in memory for minutes.
+var unremarkable = []string{v1alpha1.ReasonNotConfigured, v1alpha1.ReasonPodTerminating, v1alpha1.ReasonPodNotFound}
+
 // notices has one entry for each cause that is new, or that now concerns another actor.
 func notices(before, after v1alpha1.SandboxIdentityStatus) []notice {
 	var found []notice
 	for _, condition := range after.Conditions {
 		previous := cmp.Or(meta.FindStatusCondition(before.Conditions, condition.Type), &metav1.Condition{})
 		known := previous.Reason == condition.Reason && previous.Message == condition.Message && before.Actor == after.Actor
-		if condition.Status != metav1.ConditionFalse || condition.Reason == v1alpha1.ReasonNotConfigured || known {
+		if condition.Status != metav1.ConditionFalse || slices.Contains(unremarkable, condition.Reason) || known {
 			continue
 		}
 		n := notice{kind: corev1.EventTypeWarning, reason: condition.Reason}
 		switch {
 		case condition.Type == v1alpha1.ConditionReady:
 			n.action, n.message = "Bind", "Not ready: "+condition.Message
-			if condition.Reason == v1alpha1.ReasonPodTerminating {
-				n.kind = corev1.EventTypeNormal
-			}
 		case condition.Type == v1alpha1.ConditionAgentRefreshed:
 			n.action, n.message = "RefreshAgent", "The agent is not told of the actor: "+condition.Message
 		case condition.Reason == string(binding.NoActor):

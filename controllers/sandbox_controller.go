@@ -33,9 +33,11 @@ type sandboxReconciler struct {
 	startedAt     time.Time
 	// progress holds a *progress for each SandboxIdentity.
 	progress sync.Map
+	backlog  backlog
 }
 
 func (r *sandboxReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	defer r.backlog.advance(r.Waker.Wake)
 	now := time.Now()
 	sandbox, err := r.gather(ctx, req.NamespacedName, now)
 	if err != nil {
@@ -61,7 +63,7 @@ func (r *sandboxReconciler) setup(mgr ctrl.Manager) error {
 		return r.catalog.dependents(ctx, &v1alpha1.SandboxIdentityList{}, client.InNamespace(name))
 	})
 	return ctrl.NewControllerManagedBy(mgr).Named("sandboxidentity").
-		For(&v1alpha1.SandboxIdentity{}).
+		For(&v1alpha1.SandboxIdentity{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return !isSwitch(e) }})).
 		Watches(&v1alpha1.SandboxIdentity{}, handler.Funcs{CreateFunc: r.created, UpdateFunc: r.updated}).
 		Watches(&corev1.Pod{}, &handler.EnqueueRequestForObject{}).
 		Watches(&corev1.Namespace{}, ofNamespace.handler(), builder.WithPredicates(predicate.LabelChangedPredicate{})).
@@ -90,9 +92,13 @@ func (r *sandboxReconciler) created(_ context.Context, e event.CreateEvent, _ re
 }
 
 func (r *sandboxReconciler) updated(_ context.Context, e event.UpdateEvent, _ requestQueue) {
-	if e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() {
+	if isSwitch(e) {
 		r.Waker.hurry(e.ObjectNew)
 	}
+}
+
+func isSwitch(e event.UpdateEvent) bool {
+	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration()
 }
 
 // promptly keeps the pause after an error short. It stands in for the timer of the next rotation, and a pod waits for it.

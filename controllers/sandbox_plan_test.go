@@ -158,7 +158,7 @@ func TestAPodThatIsBeingDeletedKeepsItsCredentialsAndConfirmsNothing(t *testing.
 	assert.Equal(t, binding.User, wanted.GitHub.State)
 	status := statusOf(s.identity, judge(s, wanted, binding.Receipt{Delivery: binding.Acknowledged}, noon, noon))
 	assert.Empty(t, status.Turn)
-	assert.Equal(t, []notice{{corev1.EventTypeNormal, v1alpha1.ReasonPodTerminating, "Bind", "Not ready: the pod is being deleted"}}, notices(s.identity.Status, status))
+	assert.Empty(t, notices(s.identity.Status, status))
 }
 
 func TestReportingOneSwitchLeavesTheNextUrgent(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
@@ -50,6 +51,12 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 	}
 
 	if status := statusOf(s.identity, v); !equality.Semantic.DeepEqual(status, s.identity.Status) {
+		if !awaited(s.identity, v) {
+			if !r.backlog.begin(s.key) {
+				return v.judgeAgainAt, nil
+			}
+			defer r.backlog.finish()
+		}
 		// The resourceVersion is the one that the binding came from, so this confirms no later patch and no other object.
 		updated := s.identity.DeepCopy()
 		updated.Status = status
@@ -69,6 +76,12 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 	}
 	r.Waker.calm(s.key, s.identity.Generation)
 	return v.judgeAgainAt, nil
+}
+
+// awaited reports whether a dispatcher may be waiting for the verdict: it is the first on a patch, or makes the sandbox Ready.
+func awaited(identity *v1alpha1.SandboxIdentity, v verdict) bool {
+	return identity.Status.ObservedGeneration != identity.Generation ||
+		v.held != nil && !meta.IsStatusConditionTrue(identity.Status.Conditions, v1alpha1.ConditionReady)
 }
 
 func judge(s *sandbox, wanted binding.Binding, receipt binding.Receipt, leadingSince, now time.Time) verdict {
