@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	_ "golang.org/x/crypto/x509roots/fallback" // The image has no certificate bundle.
@@ -37,6 +38,10 @@ func command() *cobra.Command {
 			ctrl.SetLogger(log)
 			klog.SetLogger(log)
 			log.Info("starting", "version", version.Version)
+			// The rest of the container's limit is for the program's own pages, and for the kernel's side of each link.
+			if _, err := memlimit.Set(memlimit.WithRatio(0.85)); err != nil {
+				log.Info("the garbage collector knows of no memory limit", "error", err.Error())
+			}
 			config, err := ctrl.GetConfig()
 			if err != nil {
 				return err
