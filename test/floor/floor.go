@@ -4,8 +4,10 @@ package floor
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -51,6 +53,20 @@ func Install(ctx context.Context, config *rest.Config, admin client.Client) (cli
 		return nil, err
 	}
 	return client.NewWithWatch(config, client.Options{Scheme: newScheme()})
+}
+
+// Allow lets a ServiceAccount be the floor. An admin's requests would skip RBAC and fair queueing, as the manager's do not.
+func Allow(ctx context.Context, admin client.Client, namespace, account string) error {
+	named := metav1.ObjectMeta{Name: "floor"}
+	return errors.Join(
+		admin.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: named, Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{group.Group}, Resources: []string{rbacv1.ResourceAll}, Verbs: []string{rbacv1.VerbAll}},
+		}}),
+		admin.Create(ctx, &rbacv1.ClusterRoleBinding{
+			ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: named.Name},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: account}},
+		}),
+	)
 }
 
 // Statuses has what the manager wrote for each actor.

@@ -44,13 +44,8 @@ func TestInAWorldOfTheirOwn(t *testing.T) {
 // startReplica returns a manager that has joined the election.
 func (l *leadership) startReplica(f *fixture) *rig.Process {
 	f.T.Helper()
-	joined := func() int {
-		return strings.Count(strings.ToLower(l.leader.Log()), "attempting to acquire leader lease")
-	}
-	before := joined()
-	replica, err := l.world.StartManager(f.T.Context())
+	replica, err := l.world.StartStandby(f.T.Context())
 	require.NoError(f.T, err)
-	f.eventually(func(c *assert.CollectT) { assert.Greater(c, joined(), before) })
 	return replica
 }
 

@@ -30,6 +30,12 @@ const (
 var groups = []group{
 	{name: "switch", tier: quick, measure: onSample(measureSwitch)},
 	{name: "cold", tier: quick, measure: measureCold},
+	{name: "switch-wide", tier: quick, measure: onSample(measureWideSwitch)},
+	{name: "throughput", tier: quick, measure: measureThroughput},
+	{name: "handover", tier: quick, measure: measureHandover},
+	{name: "hung", tier: quick, measure: measureHungProvider},
+	{name: "shared", tier: quick, measure: measureSharedRefresh},
+	{name: "fleet", tier: full, measure: measureLargeFleet, options: rig.Options{Audit: true}},
 
 	{name: "rest", tier: quick, measure: onSample(measureREST)},
 	{name: "mcp", tier: quick, measure: onSample(measureMCP)},
