@@ -31,8 +31,8 @@ type Options struct {
 	Audit bool
 	// Binaries is another World's, to save building them again.
 	Binaries string
-	// ManagerArgs are further flags for each manager.
-	ManagerArgs []string
+	// ManagerArgs are further flags for each manager, and ManagerEnv further variables, as NAME=VALUE.
+	ManagerArgs, ManagerEnv []string
 	// Checks watch the World from before its first manager starts until its last has stopped.
 	Checks []Check
 }
@@ -136,7 +136,7 @@ func (w *World) StartManager(ctx context.Context) (*Process, error) {
 func (w *World) ManagerCommand(kubeconfig string, flags ...string) *exec.Cmd {
 	usual := []string{"--link-address", w.LinkAddress, "--probe-address", "0", "--extra-ca-file", w.NetworkCAFile()}
 	command := exec.Command(filepath.Join(w.Binaries, "manager"), slices.Concat(usual, w.options.ManagerArgs, flags)...)
-	command.Env = []string{"KUBECONFIG=" + kubeconfig, "HTTPS_PROXY=" + w.Network.ProxyURL()}
+	command.Env = append([]string{"KUBECONFIG=" + kubeconfig, "HTTPS_PROXY=" + w.Network.ProxyURL()}, w.options.ManagerEnv...)
 	return command
 }
 
