@@ -71,7 +71,7 @@ func inCluster(ctx context.Context, world *rig.World, benchmark string, n int, s
 	medians := make([]time.Duration, len(sides))
 	for i, side := range sides {
 		if len(times[side]) == 0 {
-			return nil, fmt.Errorf("Benchmark%s wrote no times for %q", benchmark, side)
+			return nil, fmt.Errorf("the benchmark %s wrote no times for %q", benchmark, side)
 		}
 		medians[i] = rounds.Median(times[side])
 	}
