@@ -35,6 +35,7 @@ var groups = []group{
 	{name: "handover", tier: quick, measure: measureHandover},
 	{name: "hung", tier: quick, measure: measureHungProvider},
 	{name: "shared", tier: quick, measure: measureSharedRefresh},
+	{name: "load", tier: full, measure: measureLoad},
 	{name: "fleet", tier: full, measure: measureLargeFleet, options: rig.Options{Audit: true}},
 
 	{name: "rest", tier: quick, measure: onSample(measureREST)},
