@@ -72,7 +72,7 @@ func (r *sandboxReconciler) setup(mgr ctrl.Manager) error {
 		Watches(&corev1.Secret{}, r.catalog.providersOfSecret().then(ofProvider).handler()).
 		Watches(&corev1.Secret{}, r.catalog.indexed(&v1alpha1.SandboxIdentityProfileList{}, bySecret).then(ofProfile).handler()).
 		Watches(&v1alpha1.ActorConnection{}, r.catalog.viaActor(ofActor), specChanged).
-		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor)).
+		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor), grantChanged).
 		WatchesRawSource(r.Waker).
 		WithOptions(promptly()).
 		Complete(r)

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"time"
 	"unique"
@@ -51,11 +52,12 @@ func (t Token) Fingerprint() Fingerprint { return FingerprintOf(t.Reveal()) }
 
 // FingerprintOf names a list of values. Different lists never share a name, wherever they are split.
 func FingerprintOf(values ...string) Fingerprint {
-	hash := sha256.New()
+	text := make([]byte, 0, 512)
 	for _, value := range values {
-		_, _ = fmt.Fprintf(hash, "%d:%s", len(value), value)
+		text = append(append(strconv.AppendInt(text, int64(len(value)), 10), ':'), value...)
 	}
-	return Fingerprint(hex.EncodeToString(hash.Sum(nil)[:16]))
+	sum := sha256.Sum256(text)
+	return Fingerprint(hex.EncodeToString(sum[:16]))
 }
 
 // Redact removes the tokens from a text that another party wrote, such as a provider's error.

@@ -74,3 +74,7 @@ func TestATokenThatCannotGoInAHeaderIsRefusedWithoutBeingShown(t *testing.T) {
 		assert.NotContains(t, err.Error(), "s3cr3t")
 	}
 }
+
+func TestAFingerprintStaysAsGrantsHaveItStored(t *testing.T) {
+	assert.Equal(t, Fingerprint("e654ffa88c49ed27a3c3f7b0d561b702"), FingerprintOf("bob", "", "é"))
+}
