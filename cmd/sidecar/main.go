@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -27,6 +28,11 @@ func main() {
 }
 
 func run(options sidecar.Options) error {
+	// A request passes through several goroutines, and waking another thread for each costs more than the work. One thread
+	// also keeps the memory the same on a node with many cores.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
 	// net/http would quote there, unmasked, whatever a server sends after the end of an answer.
 	log.SetOutput(io.Discard)
 	queue := audit.NewQueue(os.Stdout)

@@ -40,6 +40,8 @@ func newTransport(options Options) *http.Transport {
 	// One gateway may serve all of a profile's MCP servers.
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = maxIdleWires, maxIdleWires/2, idleTimeout
 	transport.MaxResponseHeaderBytes = maxAnswerHeader
+	// A push is flushed after each chunk. The default of 4 KiB makes a system call of every chunk's start and end.
+	transport.WriteBufferSize = 16 << 10
 	dial := transport.DialContext
 	if options.Dial != nil {
 		dial, transport.Proxy = options.Dial, nil

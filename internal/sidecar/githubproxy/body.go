@@ -61,7 +61,7 @@ func (b body) restore(out *http.Request) {
 	switch {
 	case out.Body == nil:
 	case !b.whole:
-		out.Body = prepend(b.start, out.Body)
+		out.Body = framed{prepend(b.start, out.Body)}
 	case len(b.start) == 0:
 		out.Body, out.ContentLength, out.TransferEncoding = nil, 0, nil
 	default:
@@ -70,6 +70,13 @@ func (b body) restore(out *http.Request) {
 		out.ContentLength, out.TransferEncoding = int64(len(b.start)), nil
 		out.Header.Del("Expect")
 	}
+}
+
+// framed leaves room in each read for a chunk's framing. A full one would spill into a TLS record and a system call of its own.
+type framed struct{ io.ReadCloser }
+
+func (f framed) Read(into []byte) (int, error) {
+	return f.ReadCloser.Read(into[:min(len(into), copySize-len("7ff8\r\n\r\n"))])
 }
 
 func prepend(start []byte, rest io.ReadCloser) io.ReadCloser {
