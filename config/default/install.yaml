@@ -372,8 +372,6 @@ spec:
           valueFrom: {fieldRef: {fieldPath: status.podIPs}}
         - name: SIDECAR_IMAGE
           value: "registry.invalid/sidecar:unset"
-        - name: GOMEMLIMIT
-          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
         - name: NO_PROXY
           value: "$(KUBERNETES_SERVICE_HOST)"
         ports:

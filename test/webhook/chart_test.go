@@ -118,7 +118,7 @@ func TestWhatIsTurnedOffIsLeftOut(t *testing.T) {
 	} {
 		assert.ElementsMatch(t, slices.Collect(maps.Keys(defaults)), append(slices.Collect(maps.Keys(render(t, "--set", off))), gone), off)
 	}
-	assert.NotContains(t, render(t, "--set", "manager.resources=null")["Deployment/manager"], "GOMEMLIMIT")
+	assert.NotContains(t, render(t, "--set", "manager.resources=null")["Deployment/manager"], "resources:")
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {

@@ -53,10 +53,6 @@ spec:
           valueFrom: {fieldRef: {fieldPath: status.podIPs}}
         - name: SIDECAR_IMAGE
           value: {{ include "sandbox-identity.image" (list . "sidecar") | quote }}
-        {{- if dig "resources" "limits" "memory" "" $manager }}
-        - name: GOMEMLIMIT
-          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
-        {{- end }}
         {{- with .Values.proxy.httpsProxy }}
         - name: HTTPS_PROXY
           value: {{ include "sandbox-identity.literal" . | quote }}
