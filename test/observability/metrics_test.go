@@ -29,7 +29,7 @@ type scene struct {
 }
 
 // No other test has a tenant in the shared World, so the counts are exact.
-func TestTheMetricsOfARealManager(t *testing.T) {
+func TestWhatARealManagerShowsItsOperator(t *testing.T) {
 	t.Parallel()
 	s := &scene{standbyAddress: freeAddress()}
 	s.prometheus = startPrometheus(t, leaderAddress, s.standbyAddress)
@@ -45,6 +45,8 @@ func TestTheMetricsOfARealManager(t *testing.T) {
 	t.Run("a standby has none, and watches no sandbox", s.aStandbyHasNone)
 	t.Run("the runbook's commands find what the alerts are about", s.theRunbookFindsTheCause)
 	t.Run("those of a deleted provider go", s.aDeletedProviderGoes)
+	// Last, since it adds a tenant.
+	t.Run("the manual's queries of the logs tell who acted", theManualsQueriesTellWhoActed)
 }
 
 // await waits until each expression is true in Prometheus. GITHUB and SSO stand for the providers' names.
