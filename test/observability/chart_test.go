@@ -62,12 +62,17 @@ func namesOf(alerts []alert) (names []string) {
 func TestEachAlertFiresWhenItShouldAndNotOtherwise(t *testing.T) {
 	t.Parallel()
 	file, alerts := alertsOf(t, output(t, helmTemplate("monitoring.yaml", "metrics.prometheusRule.runbookURL=https://docs.example.test/operations")))
-	dir, tests := t.TempDir(), read(t, "test/observability/testdata/alerts.yaml")
+	dir := t.TempDir()
 	write(t, dir, "rules.yaml", file)
-	write(t, dir, "tests.yaml", tests)
 	output(t, tool(dir, "promtool", "check", "rules", "--lint-fatal", "rules.yaml"))
-	output(t, tool(dir, "promtool", "test", "rules", "tests.yaml"))
-	assert.Subset(t, captures(`alertname="(\w+)"`, tests), namesOf(alerts), "an alert never fires in the tests")
+	var fired []string
+	for _, name := range []string{"alerts.yaml", "alerts-over-days.yaml"} {
+		tests := read(t, "test/observability/testdata/"+name)
+		write(t, dir, name, tests)
+		output(t, tool(dir, "promtool", "test", "rules", name))
+		fired = append(fired, captures(`alertname="(\w+)"`, tests)...)
+	}
+	assert.Subset(t, fired, namesOf(alerts), "an alert never fires in the tests")
 }
 
 func TestEachAlertLinksToItsSectionOfTheManual(t *testing.T) {

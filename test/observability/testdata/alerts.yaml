@@ -1,5 +1,5 @@
 # For promtool test rules, beside the rendered rules.yaml. Each check lists all that fires, so it also shows that
-# nothing else does. A series has one value a minute, unless its test says otherwise.
+# nothing else does. A series has one value a minute.
 rule_files: [rules.yaml]
 evaluation_interval: 1m
 tests:
@@ -131,26 +131,3 @@ tests:
     exp_samples:
     - {labels: '{alertname="SandboxIdentityGrantLost",provider="github"}', value: 1}
     - {labels: '{alertname="SandboxIdentityGrantsRefused",provider="sso"}', value: 1}
-
-- name: a grant that lapses on day 6, and an authority that expires on day 92; a value every 5 minutes
-  interval: 5m
-  input_series:
-  - &leaderForDays {series: sandbox_identity_links, values: 80x900}
-  - {series: 'sandbox_identity_expiration_timestamp_seconds{of="grant"}', values: 518400x900}
-  - {series: 'sandbox_identity_expiration_timestamp_seconds{of="authority"}', values: 7948800x900}
-  promql_expr_test:
-  - {eval_time: 47h, expr: *firing, exp_samples: []}
-  - {eval_time: 71h, expr: *firing, exp_samples: [{labels: '{alertname="SandboxIdentityAuthorityExpiring"}', value: 1}]}
-  - eval_time: 73h
-    expr: *firing
-    exp_samples:
-    - {labels: '{alertname="SandboxIdentityAuthorityExpiring"}', value: 1}
-    - {labels: '{alertname="SandboxIdentityGrantExpiring"}', value: 1}
-
-- name: grants that last an hour, and are refreshed; a value every 5 minutes
-  interval: 5m
-  input_series:
-  - *leaderForDays
-  - {series: 'sandbox_identity_expiration_timestamp_seconds{of="grant"}', values: 3600+300x900}
-  promql_expr_test:
-  - {eval_time: 49h, expr: *firing, exp_samples: []}
