@@ -72,7 +72,8 @@ func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("actorconnection").
 		// A connection concerns its actor's others too, since two for one provider are both void.
 		Watches(&v1alpha1.ActorConnection{}, r.catalog.viaActor(ofActor), specChanged).
-		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor), grantChanged).
+		Watches(&corev1.Secret{}, r.catalog.viaActor(ofActor), grantReplaced).
+		Watches(&corev1.Secret{}, &handler.EnqueueRequestForObject{}, grantChanged).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.concernedBy)).
 		Watches(&corev1.Secret{}, r.catalog.providersOfSecret().then(ofProvider).handler()).
 		Watches(&v1alpha1.CredentialProvider{}, ofProvider.handler()).
@@ -84,6 +85,13 @@ func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
 // grantChanged passes over the claim that precedes each refresh, which would wake everything of its actor's.
 var grantChanged = builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	return !grants.OnlyClaimDiffers(e.ObjectOld.(*corev1.Secret), e.ObjectNew.(*corev1.Secret))
+}})
+
+// grantReplaced passes over a refresh too, which concerns only its own connection.
+var grantReplaced = builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	before, beforeErr := grants.Parse(e.ObjectOld.(*corev1.Secret))
+	after, afterErr := grants.Parse(e.ObjectNew.(*corev1.Secret))
+	return beforeErr != nil || afterErr != nil || before.ID() != after.ID()
 }})
 
 // concernedBy maps an attempt to its connection, and a grant that gives up its account to those that wait for it.
@@ -134,10 +142,10 @@ func (r *connectionReconciler) gather(ctx context.Context, object *v1alpha1.Acto
 	}
 	var secretErr, providerErr, err error
 	if c.secret, secretErr = r.catalog.secret(ctx, c.Name); c.secret != nil {
-		if grant, err := grants.Parse(c.secret); err == nil {
-			c.grant = &grant
+		if read := r.catalog.readings.of(c.secret); read.invalid == nil {
+			c.grant = new(read.grant)
 		} else if c.secret.Type != v1alpha1.GrantSecretType {
-			c.obstacle = binding.FailureOf(err)
+			c.obstacle = binding.FailureOf(read.invalid)
 		}
 	}
 	c.provider, providerErr = r.catalog.provider(ctx, c.Spec.ProviderRef.Name)

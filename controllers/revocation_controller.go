@@ -53,7 +53,8 @@ func (r *revocationReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 		r.catalog.readings.forget(req.Name)
 		return ctrl.Result{}, err
 	}
-	giveBack, ok := r.workers.take(grants.StampOf(secret).Provider, req.NamespacedName)
+	read := r.catalog.readings.of(secret)
+	giveBack, ok := r.workers.take(read.grant.Owner().Provider, req.NamespacedName)
 	if !ok {
 		return ctrl.Result{}, nil
 	}
@@ -64,7 +65,7 @@ func (r *revocationReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 		if r.orphaned(ctx, attempt.Owner) {
 			err = r.grants.WithdrawOrphan(ctx, attempt)
 		}
-	} else if grant, invalid := grants.Parse(secret); invalid == nil && grant.Retired() {
+	} else if grant, invalid := read.grant, read.invalid; invalid == nil && grant.Retired() {
 		retryAfter, err = r.revoke(ctx, grant)
 	} else if invalid == nil && r.orphaned(ctx, grant.Owner()) {
 		err = r.grants.RetireOrphan(ctx, grant)

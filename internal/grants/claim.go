@@ -1,10 +1,12 @@
 package grants
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -93,6 +95,9 @@ func (s *Store) settlement(held claim) <-chan struct{} {
 // OnlyClaimDiffers reports whether two versions of a Secret hold the same grant, but for a refresh that has begun or has
 // come to nothing. That is no news to those who use the grant.
 func OnlyClaimDiffers(before, after *corev1.Secret) bool {
+	if !maps.EqualFunc(before.Data, after.Data, bytes.Equal) {
+		return false
+	}
 	a, aErr := Parse(before)
 	b, bErr := Parse(after)
 	differs := a.record.Claim != b.record.Claim

@@ -95,7 +95,7 @@ func FuzzTokenAnswer(f *testing.F) {
 	f.Add(200, "text/plain", "access_token=a&expires_in=9223372036854775807&refresh_token=r%0A")
 	f.Add(400, "application/json", `{"error":"invalid_grant","error_description":"secret-refresh\n"}`)
 	f.Fuzz(func(t *testing.T, status int, kind, body string) {
-		client, _ := answering(200+int(uint(status-200)%400), body, "Content-Type", kind) //nolint:gosec // Any status will do.
+		client, _ := answering(200+int(uint(status-200)%400), body, "Content-Type", kind)
 		tokens, err := client.Refresh(t.Context(), binding.NewToken("secret-refresh"))
 		assert.Regexp(t, `^[!-~]*$`, tokens.Access.Token.Reveal()+tokens.Refresh.Reveal())
 		if err != nil {
