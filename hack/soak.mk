@@ -3,9 +3,9 @@ FAULTS ?= 200
 
 .PHONY: soak soak-quick soak-safeguards
 soak: tools ## Check a history of SWITCHES switches under FAULTS faults, drawn from SEED
-soak: SOAK_FLAGS = -switches $(SWITCHES) -faults $(FAULTS)
+soak: SOAK_FLAGS = -switches $(SWITCHES) -faults $(FAULTS) $(if $(KINDS),-kinds $(KINDS))
 soak-quick: tools ## Check a short history, with each fault that takes less than a minute
-soak-quick: SOAK_FLAGS = -brisk -switches 300 -faults 20 -sandboxes 4
+soak-quick: SOAK_FLAGS = -brisk -sandboxes 4
 soak-safeguards: tools ## Show that the checker notices when a safeguard is removed
 soak-safeguards: SOAK_FLAGS = -safeguards
 soak soak-quick soak-safeguards:

@@ -48,6 +48,8 @@ type Options struct {
 
 // Result is what a run did and found.
 type Result struct {
+	// Length leaves out building, and starting the cluster.
+	Length     time.Duration
 	Tally      history.Tally
 	Violations []history.Violation
 }
@@ -118,7 +120,7 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	if len(violations) > 0 || err != nil {
 		err = errors.Join(err, r.keepLogs())
 	}
-	return Result{Tally: r.Tally(), Violations: violations}, errors.Join(err, writeErr)
+	return Result{Length: r.Now(), Tally: r.Tally(), Violations: violations}, errors.Join(err, writeErr)
 }
 
 // perform returns once all that it started has stopped.

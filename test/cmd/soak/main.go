@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
 	"github.com/sandbox-identity/sandbox-identity/test/soak"
@@ -23,8 +25,8 @@ import (
 func main() {
 	options := soak.Options{Progress: os.Stdout}
 	flag.Uint64Var(&options.Seed, "seed", rand.Uint64N(1e9), "chooses the faults and the actors; random by default")
-	flag.IntVar(&options.Switches, "switches", 100_000, "the least number of switches")
-	flag.IntVar(&options.Faults, "faults", 200, "the number of faults")
+	flag.IntVar(&options.Switches, "switches", 300, "the least number of switches")
+	flag.IntVar(&options.Faults, "faults", 0, "the number of faults; by default, one of each kind")
 	flag.IntVar(&options.Sandboxes, "sandboxes", 6, "how many pods switch at once")
 	flag.BoolVar(&options.Brisk, "brisk", false, "do without the faults that take a minute")
 	kinds := flag.String("kinds", "", "the faults to draw from, with commas; all by default")
@@ -33,6 +35,7 @@ func main() {
 	if options.Kinds = soak.Kinds(options.Brisk); *kinds != "" {
 		options.Kinds = strings.Split(*kinds, ",")
 	}
+	options.Faults = cmp.Or(options.Faults, len(options.Kinds))
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	root, err := rig.Root()
@@ -67,7 +70,7 @@ func check(ctx context.Context, options soak.Options) error {
 	if err != nil {
 		return err
 	}
-	fmt.Println("==> no violation")
+	fmt.Println("==> no violation in", result.Length.Round(time.Second))
 	return os.RemoveAll(options.Dir)
 }
 
