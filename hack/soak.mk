@@ -11,4 +11,5 @@ soak-safeguards: SOAK_FLAGS = -safeguards
 soak soak-quick soak-safeguards:
 	@echo "==> building; the first run compiles for a few minutes"
 	@go -C test build -o ../bin/cmd/$@ ./cmd/soak
-	@exec bin/cmd/$@ $(SOAK_FLAGS) $(if $(SEED),-seed $(SEED))
+	@# GOGC spares the CPU of the soak, etcd and the API server. The product does not inherit it.
+	@GOGC=400 exec bin/cmd/$@ $(SOAK_FLAGS) $(if $(SEED),-seed $(SEED))

@@ -196,8 +196,9 @@ func (a *agent) upload(ctx context.Context, streamed, slow bool) {
 	defer body.Close()
 	go func() {
 		defer writer.Close()
-		_, err := fmt.Fprintf(writer, uploadStart, "")
-		for before := a.confirmations.Load(); slow && err == nil && a.confirmations.Load() == before && sleep(ctx, 5*time.Millisecond); {
+		if _, err := fmt.Fprintf(writer, uploadStart, ""); err == nil && slow {
+			before := a.confirmations.Load()
+			until(ctx, func() bool { return a.confirmations.Load() > before })
 		}
 		_, _ = writer.Write(endOfUpload(a.run.Now()))
 	}()

@@ -47,8 +47,7 @@ func (p *pod) dispatch(ctx context.Context, random *rand.Rand) {
 	}
 	initialized := p.Pod.DeepCopy()
 	initialized.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodInitialized, Status: corev1.ConditionTrue}}}
-	for p.World.Client.Status().Update(ctx, initialized.DeepCopy()) != nil && sleep(ctx, poll) {
-	}
+	until(ctx, func() bool { return p.World.Client.Status().Update(ctx, initialized.DeepCopy()) == nil })
 	close(p.born)
 
 	for ctx.Err() == nil {
@@ -103,8 +102,9 @@ func (p *pod) switchTo(ctx context.Context, actor string, by history.Author) boo
 		return false
 	}
 	// The UID keeps the patch from a replacement's object. Then, like kubectl wait, this trusts status.turn alone.
+	// With no managed fields the API server stops tracking them, which is much of what a write costs it.
 	turn := fmt.Sprint("t", p.run.calls.Add(1))
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"actor":%q,"turn":%q}}`, base.UID, actor, turn)
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"managedFields":[{}]},"spec":{"actor":%q,"turn":%q}}`, base.UID, actor, turn)
 	if p.World.Client.Patch(ctx, p.Identity(), client.RawPatch(types.MergePatchType, patch)) != nil {
 		return false
 	}
@@ -171,8 +171,7 @@ func (r *run) heal(ctx context.Context) {
 
 // heal switches once, since a surface must come back with no further patch.
 func (p *pod) heal(ctx context.Context, actor string, healed func() bool) {
-	for !p.switchTo(ctx, actor, history.RawPatch) && sleep(ctx, poll) {
-	}
+	until(ctx, func() bool { return p.switchTo(ctx, actor, history.RawPatch) })
 	for deadline := time.Now().Add(healTime); !healed() && sleep(ctx, 2*poll); {
 		if time.Now().After(deadline) {
 			p.run.observe(history.Unhealed, p.name, "%v after its switch, %s still lacks a surface, or a grant has not been refreshed", healTime, actor)

@@ -127,8 +127,7 @@ func (r *run) inject(ctx context.Context, plan []step) {
 	defer faults.Wait()
 	lanes := map[string]*sync.Mutex{}
 	for _, step := range plan {
-		for (r.switches() < step.afterSwitches || r.stuck()) && sleep(ctx, poll) {
-		}
+		until(ctx, func() bool { return r.switches() >= step.afterSwitches && !r.stuck() })
 		name := string(step.lane)
 		if step.lane == podLane || step.lane == linkLane {
 			name = fmt.Sprint(name, step.slot)

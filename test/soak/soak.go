@@ -203,8 +203,7 @@ func (r *run) wanted(plan []step) history.Tally {
 
 // fillUp goes on with no faults until the run has done its switches, and then gives it a while for whatever else is short.
 func (r *run) fillUp(ctx context.Context, wanted history.Tally) {
-	for r.switches() < r.Switches && sleep(ctx, poll) {
-	}
+	until(ctx, func() bool { return r.switches() >= r.Switches })
 	eventually(ctx, func() bool { return len(r.Tally().Short(wanted)) == 0 })
 }
 
@@ -228,7 +227,7 @@ func (r *run) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(r.Progress, "==> "+format+"\n", args...)
 }
 
-// poll is the pause between two looks at a condition.
+// poll is the longest pause between two looks at a condition.
 const poll = 50 * time.Millisecond
 
 // sleep reports false if ctx ends first.
@@ -241,20 +240,27 @@ func sleep(ctx context.Context, length time.Duration) bool {
 	}
 }
 
-// eventually reports whether the condition came to hold within rig.Patience.
-func eventually(ctx context.Context, condition func() bool) bool {
-	return rig.Await(ctx, func() error {
-		if condition() {
-			return nil
+// until reports whether the condition came to hold before ctx ended.
+func until(ctx context.Context, condition func() bool) bool {
+	for pause := 2 * time.Millisecond; !condition(); pause = min(2*pause, poll) {
+		if !sleep(ctx, pause) {
+			return false
 		}
-		return errors.New("not yet")
-	}) == nil
+	}
+	return true
+}
+
+// eventually is until, for at most rig.Patience.
+func eventually(ctx context.Context, condition func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	defer cancel()
+	return until(ctx, condition)
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func anyActor(random *rand.Rand) string {
-	return pick(random, slices.Concat(connected, connected, []string{unconnected, denied, ""})...)
+	return pick(random, append(slices.Repeat(connected, 4), unconnected, denied, "")...)
 }
 
 func between(random *rand.Rand, least, most time.Duration) time.Duration {

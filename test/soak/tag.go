@@ -13,7 +13,7 @@ import (
 const tagHeader = "Soak-Tag"
 
 // roundTrip is how long a distant service takes on average. It is what keeps agents that never pause from using all the CPU.
-const roundTrip = 40 * time.Millisecond
+const roundTrip = 60 * time.Millisecond
 
 // tag is what an agent's request says of itself, so that a stand-in can record the whole of it.
 type tag struct {
