@@ -96,7 +96,9 @@ func (s *Stage) Next(ctx context.Context) (actor string, err error) {
 	if err := s.GitHub.AddRepository(github.Repository{Owner: "acme", Name: actor}); err != nil {
 		return "", err
 	}
-	return actor, s.editProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) { spec.GitHub.BotAccess[0].Repositories = []string{actor} })
+	return actor, s.editProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
+		spec.GitHub.BotAccess[0].Repositories = []string{actor}
+	})
 }
 
 // Check returns an error unless a status has a token on every surface.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -110,7 +111,7 @@ func TestANewLeaderLeavesReadyConnectionsAlone(t *testing.T) {
 	})
 
 	// What is left are the checks of the providers and the profile, of which each start of a watch may bring one.
-	calls := append(f.GitHub.Requests()[atGitHub:], f.SSO.Requests()[atSSO:]...)
+	calls := slices.Concat(f.GitHub.Requests()[atGitHub:], f.SSO.Requests()[atSSO:])
 	assert.Less(t, len(calls), 2*people)
 	for _, call := range calls {
 		assert.NotRegexp(t, "/user$|/userinfo$", call.Path)
