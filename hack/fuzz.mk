@@ -2,11 +2,15 @@ FUZZTIME ?= 30s
 # FUZZ is a pattern for the names of the targets to run.
 FUZZ ?= .
 
+# Only the target's own package is instrumented: go test -fuzz would compile every dependency again, client-go included.
 .PHONY: fuzz
 fuzz: ## Run each fuzz target for FUZZTIME (30s); make test runs only their seeds
-	@grep -rE --include '*_test.go' -o '^func Fuzz[[:alnum:]_]*' $$(go list -f '{{.Dir}}' ./...) | sort -u | \
+	@grep -E --with-filename -o '^func Fuzz[[:alnum:]_]*' $$(go list -f '{{range .TestGoFiles}}{{$$.Dir}}/{{.}} {{end}}{{range .XTestGoFiles}}{{$$.Dir}}/{{.}} {{end}}' ./...) | \
 	while IFS=: read -r file declaration; do \
-	  target=$${declaration#func }; [[ $$target =~ $(FUZZ) ]] || continue; \
+	  target=$${declaration#func }; [[ $$target =~ $(value FUZZ) ]] || continue; \
 	  echo "==> $$target"; \
-	  go test "$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) </dev/null; \
+	  cd "$${file%/*}"; \
+	  go test -c -gcflags=-d=libfuzzer -o "$(CURDIR)/bin/fuzz/test" .; \
+	  "$(CURDIR)/bin/fuzz/test" -test.run '^$$' -test.fuzz "^$$target\$$" -test.fuzztime $(FUZZTIME) -test.fuzzminimizetime 2s \
+	    -test.fuzzcachedir "$(CURDIR)/bin/fuzz/corpus" </dev/null; \
 	done

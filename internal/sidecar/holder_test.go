@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,6 +52,22 @@ func TestAnyOrderOfPushesOutagesAndRequestsEndsAsTheModelSays(t *testing.T) {
 	}
 }
 
+func TestAConnectionStaysWarmAcrossALongPauseAndASwitch(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r, q := newRun(t, 0), &request{surface: binding.GitHubSurface, goOn: make(chan struct{})}
+		close(q.goOn)
+		for _, actor := range []string{"alice", "bob"} {
+			user := surface{state: binding.User, address: "https://a.test", token: "token-of-" + actor, expires: time.Hour}
+			_, err := r.holder.Hold(r.bindingOf(push{actor: actor, surfaces: map[binding.SurfaceID]surface{q.surface: user}}))
+			require.NoError(t, err)
+			require.Equal(t, user.token, r.serve(q))
+			time.Sleep(9 * time.Minute)
+		}
+		assert.EqualValues(t, 1, r.dials.Load())
+	})
+}
+
 // run drives a holder and the model alike, on a fake clock.
 type run struct {
 	*testing.T
@@ -59,6 +76,7 @@ type run struct {
 	layout podspec.Layout
 	random *rand.Rand
 	start  time.Time
+	dials  atomic.Int64
 	// story has the steps so far, for a failure's message.
 	story []string
 }
@@ -75,6 +93,7 @@ func newRun(t *testing.T, seed uint64) *run {
 		w.Header().Set("Token", strings.ToUpper(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")))
 	})
 	r.holder = newHolder(gate.New(gate.Options{Roots: roots, Dial: func(context.Context, string, string) (net.Conn, error) {
+		r.dials.Add(1)
 		near, far := net.Pipe()
 		context.AfterFunc(t.Context(), func() { _ = far.Close() })
 		// A pipe has no buffer for a ticket.

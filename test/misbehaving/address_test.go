@@ -9,12 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sandbox-identity/sandbox-identity/test/rig"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/traffic"
 )
 
 func TestNoTokenGoesToAnotherHostOrPort(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	other := "other." + s.gitHub
 	var reached, withCredential atomic.Int64
@@ -72,7 +71,7 @@ func TestNoTokenGoesToAnotherHostOrPort(t *testing.T) {
 }
 
 func TestNoOtherPathOfAnMCPServersHostIsReached(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	reached := make(chan string, 100)
 	s.Analytics.Intercept(func(r *http.Request) bool { return r.Header.Get("Authorization") != "" },
@@ -92,7 +91,7 @@ func TestNoOtherPathOfAnMCPServersHostIsReached(t *testing.T) {
 }
 
 func TestTheBotsTokenCannotBeRevokedForTheOtherSandboxes(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	a.turn("carol")
 	calls := s.GitHub.Calls()

@@ -14,8 +14,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/sandbox-identity/sandbox-identity/test/rig"
 )
 
 var punctuation = regexp.MustCompile(`[^[:alnum:] ]`)
@@ -74,7 +72,7 @@ var echoes = map[string]struct {
 const masked = "x{30}"
 
 func TestNoEchoShowsATokenOfThisTurnOrAnEarlierOne(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	// The two servers keep every credential that either has seen, and repeat them all.
 	var seen sync.Map
@@ -116,7 +114,7 @@ func TestNoEchoShowsATokenOfThisTurnOrAnEarlierOne(t *testing.T) {
 }
 
 func TestNoServerIsAskedToTraceARequestOrToAnswerInPieces(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	calls := s.GitHub.Calls() + s.Analytics.Calls()
 	for _, method := range []string{"TRACE", "trace"} {

@@ -145,7 +145,7 @@ func (f *flood) everything() {
 }
 
 func TestWithEveryLimitReachedASwitchLandsWithinTheMemoryLimit(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	s.GitHub.AddOwner(github.Owner{Login: "tools", Members: []string{"alice-gh", "bob-gh"}, Installed: true})
 	// With two owners, the sidecar reads answers ahead.
 	profile := &v1alpha1.SandboxIdentityProfile{}
@@ -216,7 +216,7 @@ func (s *scene) stallAnswers() *atomic.Int64 {
 }
 
 func TestPastTheLimitARequestIsRefusedAndDoesNotWait(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := agent{s.Pod(rig.SandboxOptions{Name: "sb", Creator: "alice"}), s}
 	// Without its token the sidecar has no link, and every request waits.
 	require.NoError(t, os.Rename(a.TokenFile, a.TokenFile+".away"))
@@ -237,7 +237,7 @@ func TestPastTheLimitARequestIsRefusedAndDoesNotWait(t *testing.T) {
 }
 
 func TestALogThatNobodyReadsStopsRequestsButNoSwitch(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	fifo := filepath.Join(t.TempDir(), "log")
 	require.NoError(t, syscall.Mkfifo(fifo, 0o600))
 	pipe, err := os.OpenFile(fifo, os.O_RDWR, 0)

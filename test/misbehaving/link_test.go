@@ -52,7 +52,7 @@ func (s *scene) pose(token string) *poser {
 }
 
 func TestTheManagerGivesNothingForATokenThatAnAgentCanHave(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	issue := func(of *rig.Sandbox, audiences ...string) string {
 		spec := authenticationv1.TokenRequestSpec{Audiences: audiences}

@@ -34,9 +34,9 @@ type scene struct {
 	neighbour agent
 }
 
-func setUp(t *testing.T, options rig.TenantOptions) *scene {
+func setUp(t *testing.T) *scene {
 	t.Helper()
-	s := &scene{Fixture: rigtest.New(t, options)}
+	s := &scene{Fixture: rigtest.New(t, rig.TenantOptions{})}
 	s.gitHub = strings.TrimPrefix(s.GitHub.URL(), "https://")
 	s.Connect("alice", "bob")
 	s.neighbour = s.start("neighbour")

@@ -18,7 +18,7 @@ import (
 )
 
 func TestARequestThatKeepsItsLastByteUntilAfterASwitchIsNeverCompleted(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	var completed atomic.Int64
 	marked := func(r *http.Request) bool { return r.Header.Get("Marked") != "" }
@@ -67,7 +67,7 @@ func TestARequestThatKeepsItsLastByteUntilAfterASwitchIsNeverCompleted(t *testin
 }
 
 func TestALargeMCPAnswerCannotBeReadOnAfterASwitch(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	switched := make(chan struct{})
 	s.Analytics.Intercept(traffic.Path("/mcp"), func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
@@ -95,7 +95,7 @@ func TestALargeMCPAnswerCannotBeReadOnAfterASwitch(t *testing.T) {
 }
 
 func TestALoopOf401sCostsOneRefresh(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	s.GitHub.Intercept(traffic.Path("/refused"), traffic.Fail(http.StatusUnauthorized))
 	before := s.GitHub.Counts().Refreshes
@@ -116,7 +116,7 @@ func TestALoopOf401sCostsOneRefresh(t *testing.T) {
 }
 
 func TestTheLogSaysWhoAPushAndAToolCallRanAsAndWhy(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	require.NoError(t, a.Clone(t.Context()))
 	session, err := a.ConnectMCP(t.Context(), "analytics")
@@ -149,7 +149,7 @@ func TestTheLogSaysWhoAPushAndAToolCallRanAsAndWhy(t *testing.T) {
 }
 
 func TestAnAuditLineCanBeNeitherForgedNorAvoided(t *testing.T) {
-	s := setUp(t, rig.TenantOptions{})
+	s := setUp(t)
 	a := s.start("sb")
 	const forged = `%22,%22actor%22:%22bob%22%7D%0A%7B%22msg%22:%22request%22,%22actor%22:%22bob%22%7D%0A%1B%5B2J%FF`
 	a.rest("GET", "/repos/acme/"+forged, "Actor: bob")
