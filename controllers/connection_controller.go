@@ -10,12 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
@@ -35,7 +32,8 @@ type connectionReconciler struct {
 	grants    *grants.Store
 	recorder  events.EventRecorder
 	startedAt time.Time
-	workers   providerWorkers
+	workers   ration
+	waker     Waker
 	// setbacks has a setback for each connection whose provider has failed, by the connection's name.
 	setbacks sync.Map
 }
@@ -66,7 +64,6 @@ func (c *connection) recheckAfter(wait time.Duration) {
 }
 
 func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
-	r.grants.UseCache(r.catalog.cache)
 	connections := &v1alpha1.ActorConnectionList{}
 	ofActor, ofProvider := r.catalog.indexed(connections, byActor), r.catalog.indexed(connections, byProvider)
 	return ctrl.NewControllerManagedBy(mgr).Named("actorconnection").
@@ -77,22 +74,10 @@ func (r *connectionReconciler) setup(mgr ctrl.Manager) error {
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.concernedBy)).
 		Watches(&corev1.Secret{}, r.catalog.providersOfSecret().then(ofProvider).handler()).
 		Watches(&v1alpha1.CredentialProvider{}, ofProvider.handler()).
-		WatchesRawSource(&r.workers.waker).
+		WatchesRawSource(&r.waker).
 		WithOptions(controller.Options{MaxConcurrentReconciles: callingWorkers}).
 		Complete(r)
 }
-
-// grantChanged passes over the claim that precedes each refresh, which would wake everything of its actor's.
-var grantChanged = builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-	return !grants.OnlyClaimDiffers(e.ObjectOld.(*corev1.Secret), e.ObjectNew.(*corev1.Secret))
-}})
-
-// grantReplaced passes over a refresh too, which concerns only its own connection.
-var grantReplaced = builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-	before, beforeErr := grants.Parse(e.ObjectOld.(*corev1.Secret))
-	after, afterErr := grants.Parse(e.ObjectNew.(*corev1.Secret))
-	return beforeErr != nil || afterErr != nil || before.ID() != after.ID()
-}})
 
 // concernedBy maps an attempt to its connection, and a grant that gives up its account to those that wait for it.
 func (r *connectionReconciler) concernedBy(ctx context.Context, object client.Object) []reconcile.Request {
@@ -107,13 +92,14 @@ func (r *connectionReconciler) concernedBy(ctx context.Context, object client.Ob
 }
 
 func (r *connectionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	defer r.workers.advance(r.waker.Wake)
 	object, err := find[v1alpha1.ActorConnection](ctx, r.catalog.cache, req.NamespacedName)
 	if object == nil || object.DeletionTimestamp != nil {
 		// What is left of it is the revocationReconciler's business.
 		r.setbacks.Delete(req.Name)
 		return ctrl.Result{}, err
 	}
-	giveBack, ok := r.workers.take(object.Spec.ProviderRef.Name, req.NamespacedName)
+	giveBack, ok := r.workers.take(object.Spec.ProviderRef.Name, workersPerProvider, req.NamespacedName)
 	if !ok {
 		return ctrl.Result{}, nil
 	}

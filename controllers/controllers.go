@@ -54,7 +54,7 @@ type Options struct {
 }
 
 const (
-	// workers is for each reconciler. The sandbox one waits only for its status write, and the others for providers.
+	// workers is for a reconciler that waits only for the API server, or has one object for each provider.
 	workers = 32
 	// Providers, profiles and refused tokens can change with no event, so they are checked again.
 	recheckWorking = 10 * time.Minute
@@ -68,6 +68,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		return err
 	}
 	catalog := catalog{cache: mgr.GetCache(), namespace: options.Namespace, readings: &readings{}}
+	options.Grants.UseCache(catalog.cache)
 	services := map[v1alpha1.ProviderType]service{v1alpha1.ProviderGitHubApp: options.GitHub, v1alpha1.ProviderOAuth: options.MCP}
 	recorder := mgr.GetEventRecorder("sandboxidentity.dev/manager")
 	providers := &providerReconciler{client: mgr.GetClient(), catalog: catalog, services: services}

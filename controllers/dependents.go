@@ -22,6 +22,8 @@ const (
 	byProfile  = "profile"
 	byProvider = "provider"
 	bySecret   = "secret"
+	// byPerson is a connection's actor and provider together, since an actor may have dozens.
+	byPerson = "person"
 )
 
 func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
@@ -39,6 +41,14 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 
 func index[T client.Object](ctx context.Context, indexer client.FieldIndexer, kind T, name string, values func(T) []string) error {
 	return indexer.IndexField(ctx, kind, name, func(object client.Object) []string { return values(object.(T)) })
+}
+
+func person(actor v1alpha1.Actor, provider string) string {
+	return provider + "/" + string(actor) // A provider's name has no slash.
+}
+
+func personOf(connection *v1alpha1.ActorConnection) []string {
+	return []string{person(connection.Spec.Actor, connection.Spec.ProviderRef.Name)}
 }
 
 // providersOf names each of a profile's providers once.

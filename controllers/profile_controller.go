@@ -21,25 +21,27 @@ type profileReconciler struct {
 	catalog catalog
 	github  surfaces.GitHub
 	mcp     surfaces.MCP
-	workers providerWorkers
+	workers ration
+	waker   Waker
 }
 
 func (r *profileReconciler) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.SandboxIdentityProfile{}, specChanged).
 		Watches(&v1alpha1.CredentialProvider{}, r.catalog.profilesOfProvider().handler()).
-		WatchesRawSource(&r.workers.waker).
+		WatchesRawSource(&r.waker).
 		WithOptions(controller.Options{MaxConcurrentReconciles: callingWorkers}).
 		Complete(r)
 }
 
 func (r *profileReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	defer r.workers.advance(r.waker.Wake)
 	profile, err := find[v1alpha1.SandboxIdentityProfile](ctx, r.catalog.cache, req.NamespacedName)
 	if profile == nil {
 		return ctrl.Result{}, err
 	}
 	if github := profile.Spec.GitHub; github != nil {
-		giveBack, ok := r.workers.take(github.ProviderRef.Name, req.NamespacedName)
+		giveBack, ok := r.workers.take(github.ProviderRef.Name, workersPerProvider, req.NamespacedName)
 		if !ok {
 			return ctrl.Result{}, nil
 		}

@@ -29,7 +29,8 @@ type revocationReconciler struct {
 	services map[v1alpha1.ProviderType]service
 	grants   *grants.Store
 	recorder events.EventRecorder
-	workers  providerWorkers
+	workers  ration
+	waker    Waker
 }
 
 func (r *revocationReconciler) setup(mgr ctrl.Manager) error {
@@ -42,19 +43,20 @@ func (r *revocationReconciler) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("revocation").
 		For(&corev1.Secret{}, grantChanged).
 		Watches(&v1alpha1.ActorConnection{}, handler.EnqueueRequestsFromMapFunc(secretsOf), specChanged).
-		WatchesRawSource(&r.workers.waker).
+		WatchesRawSource(&r.waker).
 		WithOptions(controller.Options{MaxConcurrentReconciles: callingWorkers}).
 		Complete(r)
 }
 
 func (r *revocationReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	defer r.workers.advance(r.waker.Wake)
 	secret, err := r.catalog.secret(ctx, req.Name)
 	if secret == nil {
 		r.catalog.readings.forget(req.Name)
 		return ctrl.Result{}, err
 	}
 	read := r.catalog.readings.of(secret)
-	giveBack, ok := r.workers.take(read.grant.Owner().Provider, req.NamespacedName)
+	giveBack, ok := r.workers.take(read.grant.Owner().Provider, workersPerProvider, req.NamespacedName)
 	if !ok {
 		return ctrl.Result{}, nil
 	}

@@ -33,11 +33,11 @@ type sandboxReconciler struct {
 	startedAt     time.Time
 	// progress holds a *progress for each SandboxIdentity.
 	progress sync.Map
-	backlog  backlog
+	writers  ration
 }
 
 func (r *sandboxReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	defer r.backlog.advance(r.Waker.Wake)
+	defer r.writers.advance(r.Waker.Wake)
 	now := time.Now()
 	sandbox, err := r.gather(ctx, req.NamespacedName, now)
 	if err != nil {
@@ -77,11 +77,6 @@ func (r *sandboxReconciler) setup(mgr ctrl.Manager) error {
 		WithOptions(promptly()).
 		Complete(r)
 }
-
-// specChanged also sees an object that was replaced while the watch was down, which arrives as an update.
-var specChanged = builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-	return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration()
-}})
 
 type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 

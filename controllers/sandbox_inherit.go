@@ -1,10 +1,11 @@
 package controllers
 
 import (
-	"maps"
+	"slices"
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/surfaces"
 )
 
 // inheritance is what a sidecar still holds from an earlier leader. A new leader's cache is empty, and to fill it for a whole
@@ -13,36 +14,47 @@ import (
 type inheritance struct {
 	// presumed says that the status was Ready, and that the sidecar has yet to say what it holds.
 	presumed bool
-	kept     map[binding.SurfaceID]binding.Credential
+	items    []heirloom
 }
 
-// covers reports whether the sidecar needs no token for the key yet, and until when. Zero means until it has answered.
-func (i *inheritance) covers(key binding.Fingerprint, maxAge time.Duration, now time.Time) (until time.Time, covered bool) {
-	for _, credential := range i.kept {
-		if credential.Key == key {
-			for _, token := range credential.Tokens {
-				until = binding.Earliest(until, token.RotatesAt(maxAge))
-			}
-			return until, now.Before(until)
+// heirloom is one surface's credential, as its source stood when this leader first saw it.
+type heirloom struct {
+	surface       binding.SurfaceID
+	key, revision binding.Fingerprint
+	// tokens have only their times. There are none until the sidecar has answered.
+	tokens []binding.AccessToken
+}
+
+// covers reports whether the surface needs no token yet, and until when. Zero means until the sidecar has answered.
+func (i *inheritance) covers(surface binding.SurfaceID, source surfaces.Source, maxAge time.Duration, now time.Time) (until time.Time, covered bool) {
+	at := slices.IndexFunc(i.items, func(h heirloom) bool { return h.surface == surface })
+	if at < 0 {
+		if i.presumed {
+			i.items = append(i.items, heirloom{surface: surface, key: source.Key, revision: source.Revision})
+		}
+		return time.Time{}, i.presumed
+	}
+	h := i.items[at]
+	for _, token := range h.tokens {
+		until = binding.Earliest(until, token.RotatesAt(maxAge))
+	}
+	return until, h.key == source.Key && h.revision == source.Revision && (i.presumed || now.Before(until))
+}
+
+// learn takes in the sidecar's answer, and reports whether that changes what is covered. Nothing is added after the first
+// answer: a token that is kept later is one that this leader is replacing.
+func (i *inheritance) learn(receipt binding.Receipt) (changed bool) {
+	if !receipt.Doubted && receipt.Delivery != binding.Acknowledged && receipt.Delivery != binding.Refused {
+		return false
+	}
+	var kept []heirloom
+	for _, h := range i.items {
+		if credential := receipt.Kept[h.surface]; credential.Key == h.key && !receipt.Doubted {
+			h.tokens = credential.Tokens
+			kept = append(kept, h)
 		}
 	}
-	return time.Time{}, i.presumed
-}
-
-// learn takes in the sidecar's answer, and reports whether less is covered than before. Nothing is ever added after the
-// first answer: a token that is kept later is one that this leader is replacing.
-func (i *inheritance) learn(receipt binding.Receipt) (shrunk bool) {
-	answered := receipt.Delivery == binding.Acknowledged || receipt.Delivery == binding.Refused
-	switch {
-	case receipt.Doubted:
-		shrunk = i.presumed || len(i.kept) > 0
-		*i = inheritance{}
-	case answered && i.presumed:
-		*i, shrunk = inheritance{kept: maps.Clone(receipt.Kept)}, true
-	case answered:
-		before := len(i.kept)
-		maps.DeleteFunc(i.kept, func(id binding.SurfaceID, _ binding.Credential) bool { return len(receipt.Kept[id].Tokens) == 0 })
-		shrunk = len(i.kept) < before
-	}
-	return shrunk
+	changed = len(kept) < len(i.items) || i.presumed && len(kept) > 0
+	*i = inheritance{items: kept}
+	return changed
 }

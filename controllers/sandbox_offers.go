@@ -56,13 +56,13 @@ func (r *sandboxReconciler) githubOffer(s *sandbox, surface *v1alpha1.GitHubSurf
 	if failure := cmp.Or(s.barred, provider.failure); failure != nil {
 		return refusal(name, failure)
 	}
-	own := r.fromGrant(s, name, func(connection surfaces.Connection) surfaces.Source {
+	own := r.fromGrant(s, binding.GitHubSurface, name, func(connection surfaces.Connection) surfaces.Source {
 		return r.GitHub.User(provider.Provider, connection, surface.Access)
 	})
 	if len(surface.BotAccess) == 0 || !needsConnecting(own.Failure) {
 		return own
 	}
-	bot := r.ask(s, name, r.GitHub.Bot(provider.Provider, surface.BotAccess))
+	bot := r.ask(s, binding.GitHubSurface, name, r.GitHub.Bot(provider.Provider, surface.BotAccess))
 	bot.standsInFor, bot.AskAgainAt = own.Failure, binding.Earliest(bot.AskAgainAt, own.AskAgainAt)
 	return bot
 }
@@ -73,7 +73,7 @@ func needsConnecting(failure *binding.Failure) bool {
 }
 
 func (r *sandboxReconciler) mcpOffer(s *sandbox, server v1alpha1.MCPServer) offer {
-	name := server.ProviderRef.Name
+	id, name := binding.MCPSurface(server.Name), server.ProviderRef.Name
 	provider := s.providers[name].ofType(v1alpha1.ProviderOAuth)
 	if failure := cmp.Or(s.barred, provider.failure); failure != nil {
 		return refusal(name, failure)
@@ -82,22 +82,22 @@ func (r *sandboxReconciler) mcpOffer(s *sandbox, server v1alpha1.MCPServer) offe
 		return refusal(name, failure)
 	}
 	if !provider.NeedsConnection() {
-		return r.ask(s, name, r.MCP.Asserted(provider.Provider, s.identity.Spec.Actor, server))
+		return r.ask(s, id, name, r.MCP.Asserted(provider.Provider, s.identity.Spec.Actor, server))
 	}
-	return r.fromGrant(s, name, func(connection surfaces.Connection) surfaces.Source {
+	return r.fromGrant(s, id, name, func(connection surfaces.Connection) surfaces.Source {
 		return r.MCP.Stored(provider.Provider, connection)
 	})
 }
 
-func (r *sandboxReconciler) fromGrant(s *sandbox, provider string, source func(surfaces.Connection) surfaces.Source) offer {
+func (r *sandboxReconciler) fromGrant(s *sandbox, surface binding.SurfaceID, provider string, source func(surfaces.Connection) surfaces.Source) offer {
 	connection := s.connections[provider]
 	if connection.failure != nil {
 		return refusal(provider, connection.failure)
 	}
-	return r.ask(s, provider, source(connection.Connection))
+	return r.ask(s, surface, provider, source(connection.Connection))
 }
 
-func (r *sandboxReconciler) ask(s *sandbox, provider string, source surfaces.Source) offer {
+func (r *sandboxReconciler) ask(s *sandbox, surface binding.SurfaceID, provider string, source surfaces.Source) offer {
 	request := tokens.Request{
 		Key: source.Key, Revision: source.Revision, Fixed: source.Fixed, MaxAge: seconds(s.profile.Spec.MaxTokenAgeSeconds),
 		Mint: func(ctx context.Context, maxAge time.Duration, rejected binding.Token) (binding.Credential, error) {
@@ -110,8 +110,10 @@ func (r *sandboxReconciler) ask(s *sandbox, provider string, source surfaces.Sou
 			return credential, err
 		},
 	}
-	if until, covered := s.progress.inheritance.covers(source.Key, request.MaxAge, s.gatheredAt); covered && source.Issues && !r.Tokens.Has(request) {
-		return offer{Answer: tokens.Answer{Credential: binding.Credential{State: binding.Pending}, AskAgainAt: until}, provider: provider, key: source.Key}
+	if source.Issues && !r.Tokens.Has(request) {
+		if until, covered := s.progress.inheritance.covers(surface, source, request.MaxAge, s.gatheredAt); covered {
+			return offer{Answer: tokens.Answer{Credential: binding.Credential{State: binding.Pending}, AskAgainAt: until}, provider: provider, key: source.Key}
+		}
 	}
 	return offer{Answer: r.Tokens.Get(request, s.key), provider: provider, key: source.Key}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
-// progress is all that the manager remembers of a sandbox: its timers and its own last write. Losing it costs a wait, and
-// can never change an identity. Only that sandbox's reconcile uses it.
+// progress is all that the manager remembers of a sandbox: its timers, its own last write, and which mints can wait. Losing it
+// costs a wait or a mint, and can never change an identity. Only that sandbox's reconcile uses it.
 type progress struct {
 	uid        types.UID
 	generation int64

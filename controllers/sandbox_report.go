@@ -19,6 +19,9 @@ const (
 	relinkTime = 30 * time.Second
 	// pushRetry is the pause before the same binding is pushed again.
 	pushRetry = time.Second
+	// unhurriedWrites is how many status writes that nobody awaits, as after a rotation or an edit, may be under way. So a
+	// switch stays quick meanwhile, and the last sidecar gets its push without waiting for the others' statuses.
+	unhurriedWrites = 4
 )
 
 // verdict is what there is to report. With neither a binding nor a reason, it is too early to say.
@@ -52,10 +55,11 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 
 	if status := statusOf(s.identity, v); !equality.Semantic.DeepEqual(status, s.identity.Status) {
 		if !awaited(s.identity, v) {
-			if !r.backlog.begin(s.key) {
+			giveBack, ok := r.writers.take("status", unhurriedWrites, s.key)
+			if !ok {
 				return v.judgeAgainAt, nil
 			}
-			defer r.backlog.finish()
+			defer giveBack()
 		}
 		// The resourceVersion is the one that the binding came from, so this confirms no later patch and no other object.
 		updated := s.identity.DeepCopy()
@@ -78,10 +82,10 @@ func (r *sandboxReconciler) report(ctx context.Context, s *sandbox, wanted bindi
 	return v.judgeAgainAt, nil
 }
 
-// awaited reports whether a dispatcher may be waiting for the verdict: it is the first on a patch, or makes the sandbox Ready.
+// awaited reports whether a dispatcher may be acting on the verdict: it is the first on a patch, or changes Ready.
 func awaited(identity *v1alpha1.SandboxIdentity, v verdict) bool {
-	return identity.Status.ObservedGeneration != identity.Generation ||
-		v.held != nil && !meta.IsStatusConditionTrue(identity.Status.Conditions, v1alpha1.ConditionReady)
+	wasReady := meta.IsStatusConditionTrue(identity.Status.Conditions, v1alpha1.ConditionReady)
+	return identity.Status.ObservedGeneration != identity.Generation || wasReady != (v.held != nil)
 }
 
 func judge(s *sandbox, wanted binding.Binding, receipt binding.Receipt, leadingSince, now time.Time) verdict {

@@ -6,14 +6,13 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 )
 
 // What callers can cost the manager before they have proved to be a sidecar. An agent shares its sidecar's address, so
-// it can keep out its own sidecar, and no other. docs/security.md states these.
+// by itself it can keep out only that sidecar. docs/security.md states these.
 const (
 	// maxDials is how many are served at once. Later ones wait in the kernel's queue, so that after a failover the
 	// handshakes finish one after another, and do not all time out together.
@@ -22,7 +21,10 @@ const (
 	// Only dials that fail are counted, since behind a proxy or NAT many sidecars have one address.
 	failedDialsPerSecond = 10
 	failedDialsAtOnce    = 100
-	proofTime            = 10 * time.Second
+	// greetingTime is for the handshake and the token. It is short, so that silent callers cannot hold every place for as
+	// long as a sidecar waits for one. reviewTime is the API server's.
+	greetingTime = 3 * time.Second
+	reviewTime   = 10 * time.Second
 
 	// partingTime lets the caller read why its link has ended.
 	partingTime   = time.Second
@@ -92,7 +94,7 @@ func (d *door) letIn(conn net.Conn) *caller {
 	}
 	from.dials++
 	c := &caller{Conn: conn, door: d, ip: ip}
-	c.deadline = time.AfterFunc(proofTime, func() { _ = c.Close() })
+	c.deadline = time.AfterFunc(greetingTime, func() { _ = c.Close() })
 	return c
 }
 
@@ -119,10 +121,10 @@ func (d *door) settle(c *caller, proved bool) {
 // caller is a connection that gets one try at opening a link.
 type caller struct {
 	net.Conn
-	door  *door
-	ip    netip.Addr
-	tried atomic.Bool
-	// deadline is nil once the dial is settled. The door's lock guards it.
+	door *door
+	ip   netip.Addr
+	// The door's lock guards these. deadline is nil once the dial is settled.
+	tried    bool
 	deadline *time.Timer
 }
 
@@ -137,6 +139,18 @@ func (c *caller) RemoteAddr() net.Addr { return callerAddress{c.Conn.RemoteAddr(
 func (c *caller) Close() error {
 	c.door.settle(c, false)
 	return c.Conn.Close()
+}
+
+// try reports whether this is the caller's first, and then gives it time for the review.
+func (c *caller) try() bool {
+	c.door.mu.Lock()
+	defer c.door.mu.Unlock()
+	if c.tried || c.deadline == nil {
+		return false
+	}
+	c.tried = true
+	c.deadline.Reset(reviewTime)
+	return true
 }
 
 func (c *caller) proved() { c.door.settle(c, true) }

@@ -113,8 +113,20 @@ func TestDialsPastTheTotalWaitUntilSilentOnesAreDropped(t *testing.T) {
 		began := time.Now()
 		<-s.entered
 		synctest.Wait()
-		assert.Equal(t, proofTime, time.Since(began))
+		assert.Equal(t, greetingTime, time.Since(began))
 		assert.True(t, silent.closed.Load())
 		assert.False(t, late.closed.Load())
+	})
+}
+
+func TestACallerThatHasShownItsTokenGetsTimeForTheReview(t *testing.T) {
+	onAStreet(t, func(t *testing.T, s *street) {
+		k, c := s.dial(1)
+		require.True(t, c.try())
+		time.Sleep(reviewTime - time.Second)
+		assert.False(t, c.try())
+		assert.False(t, k.closed.Load())
+		time.Sleep(2 * time.Second)
+		assert.True(t, k.closed.Load())
 	})
 }

@@ -125,7 +125,7 @@ type service struct {
 func (s service) Open(wire linkpb.Link_OpenServer) error {
 	from, _ := peer.FromContext(wire.Context())
 	caller := from.Addr.(callerAddress).caller
-	if caller.tried.Swap(true) {
+	if !caller.try() {
 		_ = caller.Close()
 		return status.Error(codes.ResourceExhausted, "a connection carries one link")
 	}

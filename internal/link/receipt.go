@@ -12,9 +12,9 @@ import (
 
 // What an acknowledgement says goes into a status, which the API server would refuse, again and again, past these.
 const (
-	maxText   = 1024
-	maxLogin  = 128
-	maxTokens = 8
+	maxText        = 1024
+	maxGitHubLogin = 128
+	maxTokens      = 8
 )
 
 var isReason = regexp.MustCompile(`^([A-Z][A-Za-z]{0,63})?$`).MatchString
@@ -52,7 +52,7 @@ func decodeReceipt(acknowledgement *linkpb.Acknowledgement, pushed binding.Bindi
 	}
 	receipt.Kept = map[binding.SurfaceID]binding.Credential{}
 	for id, offered := range pushed.Surfaces() {
-		if wire := acknowledgement.GetKept()[string(id)]; canKeep(wire, *offered) {
+		if wire := acknowledgement.GetKept()[string(id)]; canKeep(id, wire, *offered) {
 			receipt.Kept[id] = decodeKept(wire, now)
 		}
 	}
@@ -68,16 +68,16 @@ func refusal(text string) binding.Receipt {
 
 func clip(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
 
-func canKeep(wire *linkpb.Credential, offered binding.Credential) bool {
+func canKeep(id binding.SurfaceID, wire *linkpb.Credential, offered binding.Credential) bool {
 	return len(offered.Tokens) == 0 && wire.GetKey() == string(offered.Key) &&
 		slices.Contains([]binding.State{binding.User, binding.Bot}, binding.State(wire.GetState())) && isReason(wire.GetReason()) &&
-		len(wire.GetLogin()) <= maxLogin && len(wire.GetTokens()) > 0 && len(wire.GetTokens()) <= maxTokens
+		(id != binding.GitHubSurface || len(wire.GetLogin()) <= maxGitHubLogin) && len(wire.GetTokens()) > 0 && len(wire.GetTokens()) <= maxTokens
 }
 
 // decodeKept leaves out what no status shows.
 func decodeKept(wire *linkpb.Credential, now time.Time) binding.Credential {
 	kept := decodeCredential(wire, now)
-	kept.Message, kept.Account = clip(kept.Message), binding.Account{Login: kept.Account.Login}
+	kept.Message, kept.Account = clip(kept.Message), binding.Account{Login: clip(kept.Account.Login)}
 	// Tokens are minted with whole seconds. Rounding undoes the time on the wire, so the status does not move.
 	for i, token := range kept.Tokens {
 		kept.Tokens[i] = binding.AccessToken{IssuedAt: token.IssuedAt.Round(time.Second), ExpiresAt: token.ExpiresAt.Round(time.Second)}

@@ -33,7 +33,7 @@ var nonsense = map[string]*linkpb.Acknowledgement{
 	"another's key":          keeping("github", func(c *linkpb.Credential) { c.Key = "alice's" }),
 	"an unknown state":       keeping("github", func(c *linkpb.Credential) { c.State = "Admin" }),
 	"a reason of words":      keeping("github", func(c *linkpb.Credential) { c.Reason = "no reason" }),
-	"a long login":           keeping("github", func(c *linkpb.Credential) { c.Login = strings.Repeat("x", maxLogin+1) }),
+	"a long login":           keeping("github", func(c *linkpb.Credential) { c.Login = strings.Repeat("x", maxGitHubLogin+1) }),
 	"no token":               keeping("github", func(c *linkpb.Credential) { c.Tokens = nil }),
 	"an agent's long reason": {Handover: &linkpb.Handover{Reason: strings.Repeat("X", 65)}},
 	"a long error":           {Error: strings.Repeat("é", 2*maxText)},
@@ -44,6 +44,12 @@ func TestAnImpossibleAcknowledgementConfirmsNothing(t *testing.T) {
 	for name, acknowledgement := range nonsense {
 		assert.Equal(t, binding.Refused, decodeReceipt(acknowledgement, awaiting, time.Now()).Delivery, name)
 	}
+}
+
+func TestAnMCPAccountMayBeLongerThanAGitHubLogin(t *testing.T) {
+	pushed := binding.Binding{MCP: []binding.MCPServer{{Name: "a", Credential: awaiting.GitHub.Credential}}}
+	long := keeping("mcp/a", func(c *linkpb.Credential) { c.Login = strings.Repeat("x", 253) })
+	assert.Equal(t, binding.Acknowledged, decodeReceipt(long, pushed, time.Now()).Delivery)
 }
 
 func FuzzAReceiptFitsAStatus(f *testing.F) {

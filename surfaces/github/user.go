@@ -114,7 +114,8 @@ func (s *Surface) identified(ctx context.Context, app *app, connection surfaces.
 	account := grant.Account()
 	doubted = doubted || grant.Refused() || account.Key == ""
 	old := time.Since(account.CheckedAt) >= accountLife
-	if old && !doubted && grant.Admitted() {
+	// A token that cannot be refreshed has no later mint that would learn of its end.
+	if old && !doubted && grant.Admitted() && grant.Refreshable() {
 		go s.recheck(context.WithoutCancel(ctx), app, connection, grant)
 		return grant, nil
 	}

@@ -6,21 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/grants"
 )
-
-// byPerson indexes a connection by its actor and its provider together, since an actor may have dozens.
-const byPerson = "person"
-
-func person(actor v1alpha1.Actor, provider string) string {
-	return provider + "/" + string(actor) // A provider's name has no slash.
-}
-
-func personOf(connection *v1alpha1.ActorConnection) []string {
-	return []string{person(connection.Spec.Actor, connection.Spec.ProviderRef.Name)}
-}
 
 // readings parses each version of a cached grant once. Every reconcile of a sandbox needs all of its actor's.
 type readings struct {
