@@ -54,8 +54,8 @@ const (
 	openTimeout = 30 * time.Second
 	// closeTimeout is below the 5 s for which the Go client waits for its DELETE.
 	closeTimeout = 3 * time.Second
-	// endPatience is how long a stream that has answered may take to end, which saves its connection for the next request.
-	endPatience = 20 * time.Millisecond
+	// endPatience is how long a stream that has answered may take to end.
+	endPatience = 50 * time.Millisecond
 )
 
 // room is one message's claim to be among the maxLarge.

@@ -105,9 +105,19 @@ func (x *exchange) acceptsStream() bool {
 
 // forward sends the post as the speaker, and relays what comes back.
 func (x *exchange) forward(as *speaker) {
-	ctx, cancel := as.during(x.request.Context())
-	defer cancel()
+	ctx, cancel := as.during(context.WithoutCancel(x.request.Context()))
+	outliveAgent := context.AfterFunc(x.request.Context(), cancel)
 	response, u, err := x.sendPost(ctx, as)
+	defer func() {
+		if err == nil && outliveAgent() {
+			go finish(response, cancel)
+			return
+		}
+		cancel()
+		if err == nil {
+			_ = response.Body.Close()
+		}
+	}()
 	if errors.Is(err, errNothingToSend) {
 		x.reply.w.WriteHeader(http.StatusAccepted)
 		return
@@ -117,7 +127,6 @@ func (x *exchange) forward(as *speaker) {
 		x.fail(err)
 		return
 	}
-	defer func() { _ = response.Body.Close() }()
 	x.reply.adopt(response.Header)
 	if len(x.pending) == 0 {
 		x.rememberNotifications(u)

@@ -37,7 +37,8 @@ func (r *relay) answer(response *http.Response) {
 			r.reply.startStream()
 			r.reply.unflushed = false
 		}
-		err = r.events(response.Body)
+		// The stream ends with its last answer, in the same write. Clients hang up on one that goes on, and lose their connection.
+		err = r.events(response.Body, func() bool { return len(r.pending) == 0 })
 		resumable := r.lastEvent != "" || r.resumed && r.sent > 0
 		if resumable && r.switched() == nil && !errors.Is(err, errMalformed) && !errors.Is(err, errOversized) {
 			return // Servers close a stream on purpose, for the client to poll.
@@ -100,8 +101,8 @@ func (r *relay) body(source io.Reader) error {
 	return nil
 }
 
-// events relays an event stream to its end.
-func (r *relay) events(source io.Reader) error {
+// events relays an event stream to its end, or until it is done.
+func (r *relay) events(source io.Reader, done func() bool) error {
 	r.reply.startStream()
 	defer r.reply.abandonEvent()
 	events := newEventReader(flushing{source, r.reply})
@@ -114,7 +115,7 @@ func (r *relay) events(source io.Reader) error {
 		if err == nil {
 			err = r.oneEvent(events, &events.event)
 		}
-		if err != nil {
+		if err != nil || done() {
 			return err
 		}
 	}

@@ -5,8 +5,11 @@ import (
 	"crypto/sha256"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httptrace"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
@@ -190,6 +193,35 @@ func TestALargeResultStreams(t *testing.T) {
 		require.NoError(t, response.Body.Close())
 		assert.Equal(t, `"ttlMs":0},"id":2}`+"\n\n", string(rest[len(rest)-20:]))
 	}
+}
+
+func TestACallsStreamEndsWithItsAnswerAndTheServersConnectionIsKept(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sessionful)
+	session := f.initialize()
+	answered := make(chan struct{})
+	f.server.on(methodCallTool, func(w http.ResponseWriter, _ seen) {
+		respond(w, http.StatusOK, streamType, `data: {"id":2,"result":{}}`+"\n\n")
+		<-answered
+	})
+	kept := make(chan error, 1)
+	trace := &httptrace.ClientTrace{PutIdleConn: func(err error) { kept <- err }}
+	// On a busy machine, the server may miss its moment.
+	f.eventually(func() bool {
+		ctx, hangUp := context.WithCancel(httptrace.WithClientTrace(t.Context(), trace))
+		call, reply := httptest.NewRequestWithContext(ctx, http.MethodPost, f.url, strings.NewReader(whoamiCall)), httptest.NewRecorder()
+		call.Header.Set(sessionHeader, session)
+		f.handler.Load().(http.Handler).ServeHTTP(reply, call)
+		hangUp()
+		assert.Contains(t, reply.Body.String(), `"result"`)
+		answered <- struct{}{}
+		select {
+		case err := <-kept:
+			return err == nil
+		case <-time.After(time.Second):
+			return false
+		}
+	})
 }
 
 func TestAListThatOnlyTheSidecarAdvertisedIsEmpty(t *testing.T) {

@@ -102,7 +102,7 @@ func (s *speaker) ask(ctx context.Context, u *upstream, method string, params js
 	if err != nil {
 		return nil, nil, err
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer finish(response, cancel)
 	if own.ID == nil {
 		return nil, response.Header, nil
 	}
@@ -112,12 +112,19 @@ func (s *speaker) ask(ctx context.Context, u *upstream, method string, params js
 	if err != nil {
 		return nil, nil, fmt.Errorf("no answer to %s: %w", method, err)
 	}
-	defer time.AfterFunc(endPatience, cancel).Stop()
-	_, _ = io.Copy(io.Discard, response.Body)
 	if rpcError := errorIn(answer); rpcError != nil {
 		return nil, nil, &refusal{status: response.StatusCode, rpcError: rpcError, words: textOf(objectOf(rpcError)["message"])}
 	}
 	return answer["result"], response.Header, nil
+}
+
+// finish gives a response that has been dealt with a moment to end, and then cancels its request. A stream ends just after
+// its answer, and closing it before that would cost the next request a new connection.
+func finish(response *http.Response, cancel func()) {
+	defer cancel()
+	defer time.AfterFunc(endPatience, cancel).Stop()
+	_, _ = io.Copy(io.Discard, response.Body)
+	_ = response.Body.Close()
 }
 
 // readAnswer returns the first answer in a response, which must be small.

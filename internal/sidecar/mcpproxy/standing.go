@@ -173,7 +173,7 @@ func (s *standing) pass(response *http.Response, r *relay, first bool) time.Dura
 		}
 	}
 	start := time.Now()
-	_ = r.events(response.Body) // However it ends, it is opened again.
+	_ = r.events(response.Body, func() bool { return false }) // However it ends, it is opened again.
 	s.ended = s.listen.isCall() && len(s.pending) == 0
 	if r.lastEvent != "" {
 		r.upstream.lastEvent.Store(&r.lastEvent)
