@@ -153,10 +153,10 @@ func (r *run) stuck() bool {
 	})
 }
 
-// carryOut tries again if another fault has kept this one from having an effect.
+// carryOut tries again if another fault has kept this one from having an effect, once its pod switches again.
 func (r *run) carryOut(ctx context.Context, step step) error {
 	f := fault{run: r, slot: r.slots[step.slot], random: rand.New(rand.NewPCG(step.seed, 0))}
-	for tries := 0; tries < 3 && ctx.Err() == nil; tries++ {
+	for tries := 0; tries < 10 && ctx.Err() == nil; tries++ {
 		r.Record(history.Event{Fault: &history.Fault{Number: step.number, Kind: step.name}})
 		effect, err := step.do(f, ctx)
 		r.Record(history.Event{Fault: &history.Fault{Number: step.number, Kind: step.name, Ended: true, Effect: effect}})
@@ -166,6 +166,8 @@ func (r *run) carryOut(ctx context.Context, step step) error {
 		if effect != "" {
 			break
 		}
+		// With no fault of its own active, the checker is free to call this wait unsettled.
+		until(ctx, func() bool { return f.slot.current.Load().switchesAgain(ctx) })
 	}
 	return nil
 }

@@ -97,6 +97,9 @@ func removeSafeguards(ctx context.Context, options soak.Options) error {
 
 func explain(dir string, violation history.Violation, events int) error {
 	fmt.Printf("%s at %v: %s\n", strings.TrimSpace(string(violation.Kind)+" "+violation.Pod), violation.At, violation.Detail)
+	if violation.Kind == history.Unproven {
+		return nil
+	}
 	file, err := os.Open(filepath.Join(dir, soak.HistoryFile))
 	if err != nil {
 		return err
