@@ -169,6 +169,20 @@ func TestARevokedGrantIsNoticedThroughA401(t *testing.T) {
 	}
 }
 
+func TestARevokedTokenThatCannotBeRefreshedIsNoticedAtItsDailyCheck(t *testing.T) {
+	f := setUp(t, rig.TenantOptions{})
+	connection := rig.Connection("carol", f.GitHubProvider)
+	f.connect("carol", f.GitHubProvider, f.githubGrant("carol-gh", github.GrantOptions{NeverExpires: true}))
+	f.GitHub.RevokeGrant("carol-gh")
+	require.NoError(t, f.EditRecord(t.Context(), connection.Name, func(record map[string]any) {
+		account := record["account"].(map[string]any)
+		account["login"], account["checkedAt"] = "aged", time.Now().AddDate(0, 0, -2)
+	}))
+	f.eventually(func(c *assert.CollectT) { assert.Equal(c, "aged", get(f, connection).Status.Account) })
+
+	f.start("carol").await(func(c *assert.CollectT, s status) { assert.Equal(c, string(binding.GrantRevoked), s.GitHub.Reason) })
+}
+
 func TestA401ForAGrantThatLivesIsMendedByOneRefresh(t *testing.T) {
 	f := setUp(t, rig.TenantOptions{})
 	a := f.start("alice")
