@@ -2,7 +2,6 @@ package link
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -16,8 +15,6 @@ import (
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
@@ -29,10 +26,6 @@ const (
 	// Only the leader listens, so behind a Service a dial often reaches the wrong replica. The first retries are quick.
 	firstRedial = 50 * time.Millisecond
 	lastRedial  = time.Second
-	// dialTimeout gives up on an address that swallows packets, such as that of a leader whose node is gone.
-	dialTimeout = 3 * time.Second
-	// handshakeTimeout includes the wait in a new leader's queue, when a whole fleet dials at once.
-	handshakeTimeout = 8 * time.Second
 	// maxPushBytes has room for the largest profile with long tokens.
 	maxPushBytes = 4 << 20
 )
@@ -125,24 +118,15 @@ func (c *Client) Run(ctx context.Context, holder Holder) {
 
 // link serves one stream, and reports whether a binding came over it.
 func (c *Client) link(ctx context.Context, holder Holder) (wasUp bool, err error) {
+	conn, err := c.connect(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.close()
 	token, err := c.options.Token()
 	if err != nil {
 		return false, fmt.Errorf("reading the ServiceAccount token: %w", err)
 	}
-	conn, err := grpc.NewClient("passthrough:///"+c.options.Address,
-		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: c.options.Roots, ServerName: ServerName, MinVersion: tls.VersionTLS13})),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout}),
-		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: handshakeTimeout}),
-		grpc.WithStaticStreamWindowSize(maxPushBytes),
-		grpc.WithStaticConnWindowSize(maxPushBytes),
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: dialTimeout, LocalAddr: c.options.LocalAddress}).DialContext(ctx, "tcp", address)
-		}),
-	)
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = conn.Close() }()
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, authorizationKey, token.Reveal()))
 	defer cancel()
 	wire, err := linkpb.NewLinkClient(conn).Open(ctx, grpc.MaxCallRecvMsgSize(maxPushBytes))

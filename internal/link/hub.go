@@ -99,12 +99,13 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener, certificate func
 		// No sidecar resumes a session.
 		grpc.Creds(credentials.NewTLS(&tls.Config{GetCertificate: certificate, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true})),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter + pingTimeout, Timeout: pingTimeout}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: leastPingGap}),
 		grpc.MaxConcurrentStreams(1),
 		grpc.MaxHeaderListSize(32<<10),
 		grpc.MaxRecvMsgSize(maxReportBytes),
 		// Links are many and mostly idle, and TLS buffers already.
 		grpc.ReadBufferSize(0),
+		grpc.HeaderTableSize(0),
 		// A fixed window turns off the ping that gRPC sends after each message to estimate bandwidth.
 		grpc.StaticStreamWindowSize(maxReportBytes),
 		grpc.StaticConnWindowSize(maxReportBytes),

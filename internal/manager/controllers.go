@@ -65,7 +65,8 @@ func addControllers(mgr ctrl.Manager, tenure *tenure, live client.Client, store 
 		if err := metrics.Lead(ctx, sources); err != nil {
 			return err
 		}
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.LinkAddress)
+		// The link has pings of its own.
+		listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(ctx, "tcp", options.LinkAddress)
 		if err != nil {
 			return fmt.Errorf("listening for sidecars: %w", err)
 		}
