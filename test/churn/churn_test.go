@@ -94,6 +94,9 @@ func TestGoroutinesAndMemoryReturnToTheirBaseline(t *testing.T) {
 	full := wave(0)
 	require.Greater(t, full.heapBytes, empty.heapBytes+2*heapSlack, "the profile does not show the sandboxes")
 	baseline := settled(full.heapBytes)
+	for next := measure(t, profiles); next.heapBytes < baseline.heapBytes; next = measure(t, profiles) {
+		baseline = next
+	}
 	for number := range *sandboxes / *atOnce {
 		wave(1 + number)
 	}

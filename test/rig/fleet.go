@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -50,11 +51,10 @@ type Member struct {
 
 // MemberState is what a member's link has brought.
 type MemberState struct {
-	Held   binding.Binding
-	Linked bool
-	// Links counts the times that it has been linked.
-	Links int
-	// Logouts counts the times that a surface lost its token, with no change of actor.
+	Held binding.Binding
+	// LinkedAt is zero while the link is down.
+	LinkedAt time.Time
+	// Logouts counts the times that a surface lost its token, other than by a switch.
 	Logouts int
 }
 
@@ -130,7 +130,7 @@ func (m *Member) Hold(next binding.Binding) (binding.Binding, error) {
 	defer m.mu.Unlock()
 	s := &m.state
 	next = next.Over(s.Held, time.Now())
-	if next.Actor == s.Held.Actor {
+	if next.Actor == s.Held.Actor || next.Withheld != nil {
 		before := s.Held.Credentials()
 		for id, credential := range next.Surfaces() {
 			if len(credential.Tokens) == 0 && len(before[id].Tokens) > 0 {
@@ -138,10 +138,7 @@ func (m *Member) Hold(next binding.Binding) (binding.Binding, error) {
 			}
 		}
 	}
-	if !s.Linked {
-		s.Links++
-	}
-	s.Held, s.Linked = next, true
+	s.Held, s.LinkedAt = next, cmp.Or(s.LinkedAt, time.Now())
 	return next, nil
 }
 
@@ -149,7 +146,7 @@ func (m *Member) Hold(next binding.Binding) (binding.Binding, error) {
 func (m *Member) Unlink() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.state.Linked = false
+	m.state.LinkedAt = time.Time{}
 }
 
 // State returns the member's, as it is now.

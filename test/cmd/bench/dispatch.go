@@ -19,7 +19,7 @@ func inTurns(way func(ctx context.Context, actor v1alpha1.Actor, turn string) er
 	turns := 0
 	return rounds.Timed(func(ctx context.Context) error {
 		turns++
-		return way(ctx, [...]v1alpha1.Actor{"alice", "bob"}[turns%2], fmt.Sprint("c", turns))
+		return way(ctx, speakers[turns%len(speakers)], fmt.Sprint("c", turns))
 	})
 }
 

@@ -17,6 +17,9 @@ import (
 // smallFleet is the size that the large one is compared with. So many of the large one's sandboxes are switched, too.
 const smallFleet = 10
 
+// largeFleetWorld logs the manager's writes, and gives it the GOMEMLIMIT that it would choose in a container of 768 MiB.
+var largeFleetWorld = rig.Options{Audit: true, ManagerEnv: []string{"GOMEMLIMIT=652MiB"}}
+
 // largeFleet is one manager at the size that it is meant for.
 type largeFleet struct {
 	*rig.Fleet
@@ -25,7 +28,6 @@ type largeFleet struct {
 	switched pool
 }
 
-// measureLargeFleet needs a World with an audit log.
 func measureLargeFleet(ctx context.Context, world *rig.World) ([]row, error) {
 	shape := fleetShape{sandboxes: sized(10_000, 300), people: sized(1000, 30)}
 	return withFleet(ctx, world, shape, func(fleet *rig.Fleet) (rows []row, err error) {
@@ -73,6 +75,9 @@ func (l largeFleet) idle(ctx context.Context) ([]row, error) {
 	writes, cpu, err := l.spent()
 	if err != nil {
 		return nil, err
+	}
+	if writes < len(l.Members) {
+		return nil, fmt.Errorf("the audit log has only %d of the manager's writes", writes)
 	}
 	select {
 	case <-ctx.Done():
@@ -145,7 +150,7 @@ func (l largeFleet) handover(ctx context.Context) ([]row, error) {
 	issuedBefore, logoutsBefore := issued(), logouts(l.Members)
 	ended, err := l.handOver(ctx, (*rig.Process).Stop)
 	if err == nil {
-		err = awaitAll(ctx, l.Members, func(s rig.MemberState) bool { return s.Linked && s.Links > 1 })
+		err = awaitAll(ctx, l.Members, func(s rig.MemberState) bool { return s.LinkedAt.After(ended) })
 	}
 	took := time.Since(ended)
 	if err := errors.Join(err, l.awaitQuiet(ctx)); err != nil {

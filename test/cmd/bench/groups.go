@@ -36,7 +36,7 @@ var groups = []group{
 	{name: "hung", tier: quick, measure: measureHungProvider},
 	{name: "shared", tier: quick, measure: measureSharedRefresh},
 	{name: "load", tier: full, measure: measureLoad},
-	{name: "fleet", tier: full, measure: measureLargeFleet, options: rig.Options{Audit: true}},
+	{name: "fleet", tier: full, measure: measureLargeFleet, options: largeFleetWorld},
 
 	{name: "rest", tier: quick, measure: onSample(measureREST)},
 	{name: "mcp", tier: quick, measure: onSample(measureMCP)},
