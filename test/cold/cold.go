@@ -12,11 +12,8 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/keyutil"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
@@ -96,7 +93,7 @@ func (s *Stage) Next(ctx context.Context) (actor string, err error) {
 	if err := s.GitHub.AddRepository(github.Repository{Owner: "acme", Name: actor}); err != nil {
 		return "", err
 	}
-	return actor, s.editProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
+	return actor, s.EditProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
 		spec.GitHub.BotAccess[0].Repositories = []string{actor}
 	})
 }
@@ -156,7 +153,7 @@ func (s *Stage) addSurfaces(ctx context.Context) error {
 		s.GitHub.AddOwner(github.Owner{Login: owner, Members: logins, Installed: true})
 		access = append(access, v1alpha1.GitHubAccess{Owner: owner, Permissions: map[string]v1alpha1.PermissionLevel{"contents": "write"}})
 	}
-	return s.editProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
+	return s.EditProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
 		spec.GitHub.Access, spec.MCPServers, spec.BindTimeoutSeconds = access, nil, 25
 		for i := range Servers {
 			spec.MCPServers = append(spec.MCPServers, v1alpha1.MCPServer{
@@ -165,19 +162,6 @@ func (s *Stage) addSurfaces(ctx context.Context) error {
 			})
 		}
 	})
-}
-
-func (s *Stage) editProfile(ctx context.Context, change func(*v1alpha1.SandboxIdentityProfileSpec)) error {
-	profile := &v1alpha1.SandboxIdentityProfile{}
-	if err := s.Client.Get(ctx, client.ObjectKey{Name: s.Profile}, profile); err != nil {
-		return err
-	}
-	patch := client.MergeFrom(profile.DeepCopy())
-	change(&profile.Spec)
-	if err := s.Client.Patch(ctx, profile, patch); err != nil {
-		return err
-	}
-	return s.AwaitReady(ctx, profile, &profile.Status.Conditions)
 }
 
 func (s *Stage) connectPeople(ctx context.Context) error {
@@ -214,9 +198,8 @@ func (s *Stage) connect(ctx context.Context, actor, provider string, grant rig.G
 		return err
 	}
 	then := time.Now().AddDate(0, 0, -2).Format(time.RFC3339)
-	expire := fmt.Appendf(nil, `{"stringData":{%q:%q}}`, v1alpha1.ExpiresAtKey, then)
 	return errors.Join(
 		s.EditRecord(ctx, connection.Name, func(record map[string]any) { record["account"].(map[string]any)["checkedAt"] = then }),
-		s.Client.Patch(ctx, &corev1.Secret{ObjectMeta: connection.ObjectMeta}, client.RawPatch(types.MergePatchType, expire)),
+		s.ExpireGrant(ctx, actor, provider),
 	)
 }

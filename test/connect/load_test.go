@@ -99,7 +99,7 @@ func TestANewLeaderLeavesReadyConnectionsAlone(t *testing.T) {
 	audited := len(must(os.ReadFile(world.AuditLog()))(t))
 	atGitHub, atSSO := f.GitHub.Calls(), f.SSO.Calls()
 
-	address := fmt.Sprint("127.0.0.1:", rig.FreePort())
+	address := rig.FreeAddress()
 	must(world.StartManagerWith(t.Context(), "--metrics-address", address))(t)
 	rigtest.Eventually(t, func(c *assert.CollectT) {
 		page, err := rig.NewVisitor(http.DefaultTransport).Open(t.Context(), "http://"+address+"/metrics", nil)

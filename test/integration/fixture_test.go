@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -223,10 +222,9 @@ func (f *fixture) storedToken(actor, provider string) string {
 	return string(get(f, grantSecret(actor, provider)).Data[v1alpha1.AccessTokenKey])
 }
 
-// expire says in the grant's Secret that its access token has run out, so that the next use refreshes it.
 func (f *fixture) expire(actor, provider string) {
 	f.T.Helper()
-	f.setKey(grantSecret(actor, provider), v1alpha1.ExpiresAtKey, time.Now().Add(-time.Minute).Format(time.RFC3339))
+	require.NoError(f.T, f.ExpireGrant(f.T.Context(), actor, provider))
 }
 
 // refresh expires a grant that is in use, and waits until the manager has stored its next token.

@@ -3,7 +3,6 @@
 package observability
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,13 +17,11 @@ import (
 )
 
 // leaderAddress is where the shared World's manager serves its metrics.
-var leaderAddress = freeAddress()
+var leaderAddress = rig.FreeAddress()
 
 func TestMain(m *testing.M) {
 	rigtest.Main(m, rig.Options{ManagerArgs: []string{"--metrics-address", leaderAddress}})
 }
-
-func freeAddress() string { return fmt.Sprint("127.0.0.1:", rig.FreePort()) }
 
 // tool is a program of bin/tools, to be run in dir.
 func tool(dir, name string, args ...string) *exec.Cmd {

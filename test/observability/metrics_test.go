@@ -1,19 +1,15 @@
 package observability
 
 import (
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
@@ -31,7 +27,7 @@ type scene struct {
 // No other test has a tenant in the shared World, so the counts are exact.
 func TestWhatARealManagerShowsItsOperator(t *testing.T) {
 	t.Parallel()
-	s := &scene{standbyAddress: freeAddress()}
+	s := &scene{standbyAddress: rig.FreeAddress()}
 	s.prometheus = startPrometheus(t, leaderAddress, s.standbyAddress)
 	standby, err := rigtest.Shared().StartManagerWith(t.Context(), "--metrics-address", s.standbyAddress)
 	require.NoError(t, err)
@@ -60,13 +56,6 @@ func (s *scene) await(expressions ...string) {
 	})
 }
 
-// expire makes a grant's next use refresh it.
-func expire(f *rigtest.Fixture, actor, provider string) {
-	f.T.Helper()
-	patch := fmt.Sprintf(`{"stringData": {%q: %q}}`, v1alpha1.ExpiresAtKey, time.Now().Add(-time.Minute).Format(time.RFC3339))
-	require.NoError(f.T, f.Client.Patch(f.T.Context(), rig.Secret(rig.Connection(actor, provider).Name, nil), client.RawPatch(types.MergePatchType, []byte(patch))))
-}
-
 func (s *scene) play() {
 	t := s.T
 	s.Connect("alice", "bob")
@@ -80,7 +69,7 @@ func (s *scene) play() {
 	for _, actor := range []string{"alice", "carol", "alice"} {
 		switchTo(t, sandbox, actor)
 	}
-	expire(s.Fixture, "alice", s.GitHubProvider)
+	require.NoError(t, s.ExpireGrant(t.Context(), "alice", s.GitHubProvider))
 	s.await(`switch_duration_seconds_count{outcome="complete"} == 2`, `switch_duration_seconds_count{outcome="partial"} == 1`,
 		`refreshes_total{provider="GITHUB",outcome="succeeded"} == 1`, `mints_total{provider="SSO",outcome="succeeded"} == 1`,
 		`surfaces{surface="mcp",state="User"} == 1`, `connections{provider="SSO",ready="true",reason="Connected"} == 2`,
@@ -89,9 +78,9 @@ func (s *scene) play() {
 		`provider_rate_limit_remaining_ratio{provider="GITHUB"} > 0.9 < 1`)
 
 	s.SSO.Intercept(nil, traffic.Fail(http.StatusServiceUnavailable))
-	expire(s.Fixture, "bob", s.SSOProvider)
+	require.NoError(t, s.ExpireGrant(t.Context(), "bob", s.SSOProvider))
 	s.GitHub.Intercept(traffic.First(1, traffic.Path("/login/oauth/access_token")), traffic.DropAnswer())
-	expire(s.Fixture, "bob", s.GitHubProvider)
+	require.NoError(t, s.ExpireGrant(t.Context(), "bob", s.GitHubProvider))
 	switchTo(t, sandbox, "bob")
 	s.await(`switch_duration_seconds_count{outcome="provider_unavailable"} == 1`, `mints_total{provider="SSO",outcome="unavailable"} > 0`,
 		`provider_requests_total{provider="SSO",outcome="server_error"} > 0`, `provider_requests_total{provider="GITHUB",outcome="unanswered"} == 1`,

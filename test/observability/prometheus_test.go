@@ -25,7 +25,7 @@ type prometheus string
 
 func startPrometheus(t *testing.T, targets ...string) prometheus {
 	t.Helper()
-	dir, address := t.TempDir(), freeAddress()
+	dir, address := t.TempDir(), rig.FreeAddress()
 	write(t, dir, "prometheus.yml", fmt.Sprintf(`scrape_configs:
 - {job_name: sandbox-identity, scrape_interval: 1s, static_configs: [{targets: ["%s"]}]}`, strings.Join(targets, `", "`)))
 	process, err := rig.StartProcess(tool(dir, "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address), filepath.Join(dir, "log"))

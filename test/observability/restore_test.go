@@ -62,8 +62,8 @@ func TestTheManualsRestoreBringsBackEachGrantThatWasNotRefreshedSince(t *testing
 			assert.False(t, slices.ContainsFunc(slices.Concat(f.GitHub.Requests(), f.SSO.Requests()), isRevocation))
 
 			switchTo(t, sandbox, "bob")
-			expire(f, "bob", f.GitHubProvider)
-			expire(f, "bob", f.SSOProvider)
+			require.NoError(f.T, f.ExpireGrant(f.T.Context(), "bob", f.GitHubProvider))
+			require.NoError(f.T, f.ExpireGrant(f.T.Context(), "bob", f.SSOProvider))
 			awaitConnections(f, "bob", "GrantRevoked")
 		})
 	}
@@ -83,7 +83,7 @@ func refresh(f *rigtest.Fixture, actor string) {
 			return string(secret.Data[v1alpha1.RefreshTokenKey])
 		}
 		before := stored(f.T)
-		expire(f, actor, provider)
+		require.NoError(f.T, f.ExpireGrant(f.T.Context(), actor, provider))
 		rigtest.Eventually(f.T, func(c *assert.CollectT) { assert.True(c, before != stored(c), "%s was not refreshed", provider) })
 	}
 }

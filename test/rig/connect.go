@@ -22,7 +22,7 @@ import (
 
 // PagesArgs are the flags that have a manager serve the pages for connecting at a loopback port.
 func PagesArgs(publicURL string, port int) []string {
-	return []string{"--public-url", publicURL, "--connect-address", loopback(port)}
+	return []string{"--public-url", publicURL, "--connect-address", Loopback(port)}
 }
 
 // StartManagerWith is StartManager with further flags, which win over the World's.

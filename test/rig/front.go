@@ -20,7 +20,7 @@ type Front struct {
 
 // OpenFront starts a Front, and replaces the World's manager with one that serves the pages behind it.
 func (w *World) OpenFront(ctx context.Context) (*Front, error) {
-	listener, err := net.Listen("tcp", loopback(FreePort()))
+	listener, err := net.Listen("tcp", FreeAddress())
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func (w *World) OpenFront(ctx context.Context) (*Front, error) {
 	proxy := &httputil.ReverseProxy{
 		Transport: w.Network.Transport(),
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host = "http", loopback(pagesPort)
+			r.Out.URL.Scheme, r.Out.URL.Host = "http", Loopback(pagesPort)
 			if host, path, _ := strings.Cut(strings.TrimPrefix(r.In.URL.Path, "/"), "/"); strings.HasSuffix(host, ".example.test") {
 				r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.URL.RawPath, r.Out.Host = "https", host, "/"+path, "", ""
 			}

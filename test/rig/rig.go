@@ -86,11 +86,15 @@ func FreePort() int {
 
 // PortIsFree reports whether a loopback port can be listened on.
 func PortIsFree(port int) bool {
-	listener, err := net.Listen("tcp", loopback(port))
+	listener, err := net.Listen("tcp", Loopback(port))
 	return err == nil && listener.Close() == nil
 }
 
-func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+// FreeAddress is the address of a FreePort.
+func FreeAddress() string { return Loopback(FreePort()) }
+
+// Loopback is the address of a port on this machine.
+func Loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 // cleanups runs its functions in reverse, once.
 type cleanups struct {

@@ -63,7 +63,7 @@ type World struct {
 // Start returns a World whose manager is leading.
 func Start(ctx context.Context, options Options) (*World, error) {
 	ctrllog.SetLogger(logr.Discard())
-	w := &World{options: options, Binaries: options.Binaries, LinkAddress: loopback(FreePort())}
+	w := &World{options: options, Binaries: options.Binaries, LinkAddress: FreeAddress()}
 	if err := w.start(ctx); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}

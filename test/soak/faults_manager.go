@@ -188,7 +188,7 @@ func (f fault) rotateCertificate(ctx context.Context) (string, error) {
 	rotated := eventually(ctx, func() bool {
 		sleep(ctx, time.Second/2)
 		port := f.replicas.endpoint.Load()
-		conn, err := dialer.DialContext(ctx, "tcp", loopback(int(port)))
+		conn, err := dialer.DialContext(ctx, "tcp", rig.Loopback(int(port)))
 		if err != nil {
 			return false
 		}

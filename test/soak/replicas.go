@@ -36,8 +36,6 @@ type replica struct {
 	port int
 }
 
-func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
-
 // startReplicas takes over from the World's own manager.
 func startReplicas(ctx context.Context, r *run) (*replicas, error) {
 	if err := r.world.Manager.Stop(); err != nil {
@@ -74,8 +72,8 @@ func (all *replicas) supervise(ctx context.Context, place *atomic.Pointer[replic
 		port := rig.FreePort()
 		// An EndpointSlice takes no loopback address. This one is from the range for documentation, and only its port is used.
 		process, err := rig.StartProcess(world.ManagerCommand(api.kubeconfig,
-			"--link-address", loopback(port), "--pod-ips", "192.0.2.1", "--certificate-life", certificateLife.String(),
-			"--sidecar-image", "sidecar", "--webhook-address", loopback(rig.FreePort()),
+			"--link-address", rig.Loopback(port), "--pod-ips", "192.0.2.1", "--certificate-life", certificateLife.String(),
+			"--sidecar-image", "sidecar", "--webhook-address", rig.FreeAddress(),
 		), filepath.Join(world.Dir, fmt.Sprintf("manager-%04.0fs-%d.log", all.run.Now().Seconds(), port)))
 		if err != nil {
 			return err
@@ -101,7 +99,7 @@ func (all *replicas) leader(ctx context.Context, not *replica) (leader *replica)
 	eventually(ctx, func() bool {
 		for i := range all.running {
 			if candidate := all.running[i].Load(); candidate != nil && candidate != not && candidate.port == int(all.endpoint.Load()) {
-				if conn, err := net.Dial("tcp", loopback(candidate.port)); err == nil && conn.Close() == nil {
+				if conn, err := net.Dial("tcp", rig.Loopback(candidate.port)); err == nil && conn.Close() == nil {
 					leader = candidate
 				}
 			}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sandbox-identity/sandbox-identity/test/rig"
 )
 
 // service plays the link's Service for one pod: each connection goes to the replica that the EndpointSlice names at that
@@ -33,7 +35,7 @@ type circuit struct {
 
 // newService serves until ctx ends.
 func newService(ctx context.Context, endpoint *atomic.Int32) (*service, error) {
-	listener, err := net.Listen("tcp", loopback(0))
+	listener, err := net.Listen("tcp", rig.Loopback(0))
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +57,7 @@ func (s *service) carry(sidecar net.Conn) {
 	if s.refusing.Load() {
 		return
 	}
-	manager, err := net.DialTimeout("tcp", loopback(int(s.endpoint.Load())), time.Second)
+	manager, err := net.DialTimeout("tcp", rig.Loopback(int(s.endpoint.Load())), time.Second)
 	if err != nil {
 		return
 	}

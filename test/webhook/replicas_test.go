@@ -34,8 +34,6 @@ type replica struct {
 	calls atomic.Int64
 }
 
-func freeAddress() string { return fmt.Sprint("127.0.0.1:", rig.FreePort()) }
-
 // startReplica runs the installed Deployment's arguments, under its ServiceAccount and with its ConfigMap.
 func startReplica(ctx context.Context) (*replica, error) {
 	key, deployment, config := client.ObjectKey{Namespace: system, Name: "sandbox-identity-manager"}, &appsv1.Deployment{}, &corev1.ConfigMap{}
@@ -52,7 +50,7 @@ func startReplica(ctx context.Context) (*replica, error) {
 	}
 
 	port := rig.FreePort()
-	r := &replica{podIP: fmt.Sprintf("10.1.%d.%d", port/256, port%256), link: fmt.Sprint("127.0.0.1:", port), webhook: freeAddress(), probes: freeAddress()}
+	r := &replica{podIP: fmt.Sprintf("10.1.%d.%d", port/256, port%256), link: rig.Loopback(port), webhook: rig.FreeAddress(), probes: rig.FreeAddress()}
 	container := pod.Containers[0]
 	expansions := []string{"$(POD_NAMESPACE)", system, "$(POD_IPS)", "fd00::1," + r.podIP, container.VolumeMounts[0].MountPath, home}
 	for _, variable := range container.Env {
