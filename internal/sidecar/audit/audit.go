@@ -1,5 +1,5 @@
-// Package audit logs each request that the agent makes: before it leaves the pod, and when it has ended. It never sees a
-// header, a query or a body.
+// Package audit logs each request that the agent makes: as it is about to leave the pod, and when it has ended. Of a request
+// it reads only the method and the path. What a line says of a body, such as a tool or a push's refs, its callers have noted.
 package audit
 
 import (

@@ -1,103 +1,133 @@
 package gate
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"io"
-	"net/http"
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
 	"slices"
 )
 
-// cover masks a whole answer, and arranges for done to be called when its body is closed. Servers echo tokens in headers,
-// errors and LFS batch answers.
-func (s *secrets) cover(request context.Context, original *http.Response, done func()) (*http.Response, error) {
-	if err := checkAnswer(original); err != nil {
-		_ = original.Body.Close()
-		return nil, err
+// maxEscape is how many bytes may stand for one punctuation mark, as in %252F, \\u002b or &#x2F;.
+const maxEscape = 8
+
+// form is a token, or its base64, as runs of letters and digits. URLs, JSON and HTML each escape other punctuation, and in
+// several ways, but all of them leave the runs alone.
+type form struct {
+	runs [][]byte
+	// anchor is the longest run, and slack how many bytes may lie between the runs in all.
+	anchor, slack int
+	// span is the most bytes that the form can take.
+	span int
+}
+
+func formsOf(secret string) []form {
+	forms := []form{formOf([]byte(secret))}
+	// Base64 spells the token in one of three ways, by what comes before it. The characters at its ends depend on that too.
+	for shift, mixed := range []int{0, 2, 3} {
+		plain := append(make([]byte, shift), secret...)
+		forms = append(forms, formOf(base64.StdEncoding.AppendEncode(nil, plain)[mixed:len(plain)*8/6]))
 	}
-	// No client of ours needs trailers. net/http puts them into the original, so a copy never gets them.
-	response := new(*original)
-	response.Trailer = nil
-	// A cookie is a credential that would stay with the agent after the turn.
-	response.Header.Del("Set-Cookie")
-	m := s.mask.Load()
-	for _, values := range response.Header {
-		for i, value := range values {
-			values[i] = m.text(value)
+	return forms
+}
+
+func isPunctuation(r rune) bool {
+	return (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z')
+}
+
+func formOf(text []byte) form {
+	f := form{runs: bytes.FieldsFunc(text, isPunctuation)}
+	for i, run := range f.runs {
+		if f.span += len(run); len(run) > len(f.runs[f.anchor]) {
+			f.anchor = i
 		}
 	}
-	response.Status = m.text(response.Status)
-	response.Body = &maskedBody{secrets: s, source: response.Body, request: request, done: done}
-	return response, nil
+	f.slack = maxEscape * (len(text) - f.span)
+	f.span += f.slack
+	return f
 }
 
-func checkAnswer(response *http.Response) error {
-	encoded := slices.ContainsFunc(response.Header.Values("Content-Encoding"), func(name string) bool { return name != "" && name != "identity" })
-	if response.StatusCode == http.StatusSwitchingProtocols || encoded && response.Body != http.NoBody {
-		return errors.New("the server answered in an encoding that was not asked for")
+// around returns the part of data that is the whole form, with its anchor at the index, or else nil. A part of a token is
+// never masked: tokens share their beginnings with signed links, and the agent could try out one piece at a time.
+func (f form) around(data []byte, at int) []byte {
+	if !bytes.HasPrefix(data[at:], f.runs[f.anchor]) {
+		return nil
 	}
-	fields := 0
-	for _, values := range response.Header {
-		fields += len(values)
+	start, end, slack := at, at+len(f.runs[f.anchor]), f.slack
+	for _, run := range f.runs[f.anchor+1:] {
+		gap := bytes.Index(data[end:min(len(data), end+slack+len(run))], run)
+		if gap < 0 {
+			return nil
+		}
+		end, slack = end+gap+len(run), slack-gap
 	}
-	if fields > maxAnswerFields {
-		return fmt.Errorf("the server's answer has more than %d header fields", maxAnswerFields)
+	for _, run := range slices.Backward(f.runs[:f.anchor]) {
+		from := max(0, start-slack-len(run))
+		found := bytes.LastIndex(data[from:start], run)
+		if found < 0 {
+			return nil
+		}
+		start, slack = from+found, slack-(start-from-found-len(run))
 	}
-	return nil
+	return data[start:end]
 }
 
-// maskedBody never holds back a finished line, so an event stream is not delayed.
-type maskedBody struct {
-	secrets *secrets
-	source  io.ReadCloser
-	// request ends before its connection is cut, and knows why.
-	request context.Context
-	done    func()
+const (
+	// A mask samples gram bytes, at steps so short that one sample falls within the first maxWindow bytes of any anchor.
+	gram, maxWindow = 4, 19
+	filterBits      = 18
+)
 
-	// ready may be handed out, and held, which follows it, not yet.
-	ready, held []byte
-	err         error
+// mask finds all forms in one pass, since every byte of a clone goes through it. It does not change once it is made.
+type mask struct {
+	// byWindow holds the forms by the first window bytes of their anchors, and filter has a bit for each gram in those.
+	window   int
+	byWindow map[string][]form
+	filter   [1 << filterBits / 8]byte
+	// span is the longest of any form.
+	span int
 }
 
-func (b *maskedBody) Read(into []byte) (int, error) {
-	for len(b.ready) == 0 && b.err == nil && len(into) > 0 {
-		if len(into) <= 2*len(b.held) {
-			b.ready = b.fill(make([]byte, 2*len(b.held)))
-		} else if safe := b.fill(into); len(safe) > 0 {
-			return len(safe), b.err
+func maskOf(forms []form) *mask {
+	m := &mask{window: maxWindow, byWindow: make(map[string][]form, len(forms))}
+	for _, f := range forms {
+		m.window, m.span = min(m.window, len(f.runs[f.anchor])), max(m.span, f.span)
+	}
+	for _, f := range forms {
+		window := f.runs[f.anchor][:m.window]
+		m.byWindow[string(window)] = append(m.byWindow[string(window)], f)
+		for ; len(window) >= gram; window = window[1:] {
+			index, bit := bitOf(window)
+			m.filter[index] |= bit
 		}
 	}
-	n := copy(into, b.ready)
-	if b.ready = b.ready[n:]; len(b.ready) > 0 {
-		return n, nil
-	}
-	return n, b.err
+	return m
 }
 
-// fill reads into the buffer, behind what was held back, and returns the part that may be handed out.
-func (b *maskedBody) fill(buffer []byte) []byte {
-	held := copy(buffer, b.held)
-	n, err := b.source.Read(buffer[held:])
-	buffer, b.err = buffer[:held+n], err
-	m := b.secrets.mask.Load()
-	m.apply(buffer)
-	if errors.Is(err, io.EOF) {
-		return buffer
-	}
-	if err != nil {
-		b.err = cmp.Or(context.Cause(b.request), err)
-		if masked := m.text(b.err.Error()); masked != b.err.Error() {
-			b.err = errors.New(masked)
+func bitOf(sample []byte) (index uint32, bit byte) {
+	hash := binary.LittleEndian.Uint32(sample) * 0x9E3779B1 >> (32 - filterBits)
+	return hash / 8, 1 << (hash % 8)
+}
+
+// apply overwrites each token in place, so that lengths and the syntax around it stay right.
+func (m *mask) apply(data []byte) {
+	sampled := min(gram, m.window)
+	step := m.window - sampled + 1
+	for sample := step - 1; sample+sampled <= len(data); sample += step {
+		if sampled == gram {
+			if index, bit := bitOf(data[sample:]); m.filter[index]&bit == 0 {
+				continue
+			}
+		}
+		for at := sample - step + 1; at <= sample && at+m.window <= len(data); at++ {
+			for _, f := range m.byWindow[string(data[at:at+m.window])] {
+				overwrite(f.around(data, at))
+			}
 		}
 	}
-	safe := len(buffer) - m.undecided(buffer)
-	b.held = append(b.held[:0], buffer[safe:]...)
-	return buffer[:safe]
 }
 
-func (b *maskedBody) Close() error {
-	defer b.done()
-	return b.source.Close()
+func overwrite(token []byte) {
+	for i := range token {
+		token[i] = 'x'
+	}
 }

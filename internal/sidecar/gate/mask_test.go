@@ -121,13 +121,32 @@ func TestAStoredTokenIsMaskedInALaterTurnAndInALink(t *testing.T) {
 		_, _ = fmt.Fprint(w, stored.Load())
 	})
 	for _, actor := range []string{"alice", "bob"} {
-		g.Apply(as(actor, actor+"s-token"))
-		assert.Equal(t, "Bearer xxxxxxxxxxxx", send(admit(t, g), request(t, "GET", address, nil), Auth{}).body)
+		g.Apply(as(actor, actor+"s-token-of-some-strength"))
+		assert.Equal(t, "Bearer "+strings.Repeat("x", 29), send(admit(t, g), request(t, "GET", address, nil), Auth{}).body)
 	}
 	response, err := admit(t, g).Forward(request(t, "GET", address, nil))
 	require.NoError(t, err)
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	assert.Equal(t, "Bearer xxxxxxxxxxxx", string(body))
+	assert.Equal(t, "Bearer "+strings.Repeat("x", 29), string(body))
+}
+
+func TestAWeakTokenIsMaskedExactlyAndOnlyInItsOwnAnswers(t *testing.T) {
+	t.Parallel()
+	g, address := upstream(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Echo", r.Header.Get("Authorization"))
+		for _, piece := range []string{"test the token, test-", "token"} {
+			_, _ = io.WriteString(w, piece)
+			_ = http.NewResponseController(w).Flush()
+		}
+	})
+	g.Apply(as("alice", "test-token"))
+	for _, auth := range []Auth{{}, {BasicUser: "x-access-token"}} {
+		got := send(admit(t, g), request(t, "GET", address, nil), auth)
+		assert.Equal(t, "test the token, xxxxxxxxxx", got.body)
+		assert.Regexp(t, `^\w+ x+=*$`, got.header.Get("X-Echo"))
+	}
+	g.Apply(as("bob", longToken))
+	assert.Equal(t, "test the token, test-token", send(admit(t, g), request(t, "GET", address, nil), Auth{}).body)
 }

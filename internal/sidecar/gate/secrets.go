@@ -2,9 +2,9 @@ package gate
 
 import (
 	"bytes"
-	"encoding/base64"
-	"encoding/binary"
+	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -13,8 +13,13 @@ import (
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
-// maxSecrets is how many of the latest tokens that were sent stay masked.
-const maxSecrets = 256
+const (
+	// maxSecrets is how many of the latest tokens that were sent stay masked.
+	maxSecrets = 256
+	// minStrong is how many letters and digits a token needs to be looked for in every answer, and in any spelling. One such as
+	// test-token would be found in ordinary text.
+	minStrong = 20
+)
 
 // secrets are the tokens that servers have seen. A server may store one and repeat it later, in another actor's turn.
 type secrets struct {
@@ -30,6 +35,23 @@ func newSecrets() *secrets {
 	return s
 }
 
+// veilFor returns the veil for the answer to a request that carries the token, spelled in its header as credential.
+func (s *secrets) veilFor(token binding.Token, credential string) veil {
+	v := veil{shared: s}
+	if len(strings.Join(strings.FieldsFunc(token.Reveal(), isPunctuation), "")) >= minStrong {
+		s.add(token)
+		return v
+	}
+	for _, secret := range []string{credential, token.Reveal()} {
+		// Padding tells nothing, and is often escaped.
+		if secret = strings.TrimRight(secret, "="); secret != "" {
+			v.own = append(v.own, secret, url.QueryEscape(secret), strings.ReplaceAll(secret, "/", `\/`))
+		}
+	}
+	v.own = slices.Compact(v.own)
+	return v
+}
+
 // add returns once the token is masked in every answer, also in those that are under way.
 func (s *secrets) add(token binding.Token) {
 	s.mu.Lock()
@@ -40,141 +62,29 @@ func (s *secrets) add(token binding.Token) {
 	}
 }
 
-// maxEscape is how many bytes may stand for one punctuation mark, as in %252F, \\u002b or &#x2F;.
-const maxEscape = 8
-
-// form is a token, or its base64, as runs of letters and digits. URLs, JSON and HTML each escape other punctuation, and in
-// several ways, but all of them leave the runs alone.
-type form struct {
-	runs [][]byte
-	// anchor is the longest run, and slack how many bytes may lie between the runs in all.
-	anchor, slack int
-	// span is the most bytes that the form can take.
-	span int
+// veil is what is masked in one answer: the strong tokens of all requests, and exactly the weak one of its own.
+type veil struct {
+	shared *secrets
+	own    []string
 }
 
-func formsOf(secret string) []form {
-	if secret == "" {
-		return nil
-	}
-	forms := []form{formOf([]byte(secret))}
-	if len(secret) < 8 {
-		return forms // Its base64 would be found in any text.
-	}
-	// Base64 spells the token in one of three ways, by what comes before it. The characters at its ends depend on that too.
-	for shift, mixed := range []int{0, 2, 3} {
-		plain := append(make([]byte, shift), secret...)
-		forms = append(forms, formOf(base64.StdEncoding.AppendEncode(nil, plain)[mixed:len(plain)*8/6]))
-	}
-	return forms
-}
-
-func formOf(text []byte) form {
-	f := form{runs: bytes.FieldsFunc(text, func(r rune) bool {
-		return (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z')
-	})}
-	if len(f.runs) == 0 {
-		f.runs = [][]byte{text}
-	}
-	for i, run := range f.runs {
-		if f.span += len(run); len(run) > len(f.runs[f.anchor]) {
-			f.anchor = i
-		}
-	}
-	f.slack = maxEscape * (len(text) - f.span)
-	f.span += f.slack
-	return f
-}
-
-// around returns the part of data that is the whole form, with its anchor at the index, or else nil. A part of a token is
-// never masked: tokens share their beginnings with signed links, and the agent could try out one piece at a time.
-func (f form) around(data []byte, at int) []byte {
-	if !bytes.HasPrefix(data[at:], f.runs[f.anchor]) {
-		return nil
-	}
-	start, end, slack := at, at+len(f.runs[f.anchor]), f.slack
-	for _, run := range f.runs[f.anchor+1:] {
-		gap := bytes.Index(data[end:min(len(data), end+slack+len(run))], run)
-		if gap < 0 {
-			return nil
-		}
-		end, slack = end+gap+len(run), slack-gap
-	}
-	for _, run := range slices.Backward(f.runs[:f.anchor]) {
-		from := max(0, start-slack-len(run))
-		found := bytes.LastIndex(data[from:start], run)
-		if found < 0 {
-			return nil
-		}
-		start, slack = from+found, slack-(start-from-found-len(run))
-	}
-	return data[start:end]
-}
-
-const (
-	// A mask samples gram bytes, at steps so short that one sample falls within the first maxWindow bytes of any anchor.
-	gram, maxWindow = 4, 19
-	filterBits      = 18
-)
-
-// mask finds all forms in one pass, since every byte of a clone goes through it. It does not change once it is made.
-type mask struct {
-	// byWindow holds the forms by the first window bytes of their anchors, and filter has a bit for each gram in those.
-	window   int
-	byWindow map[string][]form
-	filter   [1 << filterBits / 8]byte
-	// span is the longest of any form.
-	span int
-}
-
-func maskOf(forms []form) *mask {
-	m := &mask{window: maxWindow, byWindow: make(map[string][]form, len(forms))}
-	for _, f := range forms {
-		m.window, m.span = min(m.window, len(f.runs[f.anchor])), max(m.span, f.span)
-	}
-	for _, f := range forms {
-		window := f.runs[f.anchor][:m.window]
-		m.byWindow[string(window)] = append(m.byWindow[string(window)], f)
-		for ; len(window) >= gram; window = window[1:] {
-			index, bit := bitOf(window)
-			m.filter[index] |= bit
-		}
-	}
-	return m
-}
-
-func bitOf(sample []byte) (index uint32, bit byte) {
-	hash := binary.LittleEndian.Uint32(sample) * 0x9E3779B1 >> (32 - filterBits)
-	return hash / 8, 1 << (hash % 8)
-}
-
-// apply overwrites each token in place, so that lengths and the syntax around it stay right, and reports whether it did.
-func (m *mask) apply(data []byte) (found bool) {
-	sampled := min(gram, m.window)
-	step := m.window - sampled + 1
-	for sample := step - 1; sample+sampled <= len(data); sample += step {
-		if sampled == gram {
-			if index, bit := bitOf(data[sample:]); m.filter[index]&bit == 0 {
-				continue
-			}
-		}
-		for at := sample - step + 1; at <= sample && at+m.window <= len(data); at++ {
-			for _, f := range m.byWindow[string(data[at:at+m.window])] {
-				token := f.around(data, at)
-				for i := range token {
-					token[i], found = 'x', true
-				}
+func (v veil) apply(data []byte) {
+	v.shared.mask.Load().apply(data)
+	for _, secret := range v.own {
+		for rest, found := data, true; found; {
+			at := bytes.Index(rest, []byte(secret))
+			if found = at >= 0; found {
+				overwrite(rest[at : at+len(secret)])
+				rest = rest[at+len(secret):]
 			}
 		}
 	}
-	return found
 }
 
-func (m *mask) text(text string) string {
-	if len(text) >= m.window {
-		if data := []byte(text); m.apply(data) {
-			return string(data)
-		}
+func (v veil) text(text string) string {
+	data := []byte(text)
+	if v.apply(data); string(data) != text {
+		return string(data)
 	}
 	return text
 }
@@ -182,9 +92,13 @@ func (m *mask) text(text string) string {
 // undecided returns the length of the end of data that must wait for more: the unfinished line, as far as a token reaches.
 // It must not depend on whether those bytes do start a token. The agent sees where an answer is cut into pieces, and could
 // find the token one character at a time.
-func (m *mask) undecided(data []byte) int {
+func (v veil) undecided(data []byte) int {
+	span := v.shared.mask.Load().span
+	for _, secret := range v.own {
+		span = max(span, len(secret))
+	}
 	length := 0
-	for length < min(m.span-1, len(data)) && data[len(data)-1-length] >= ' ' {
+	for length < min(span-1, len(data)) && data[len(data)-1-length] >= ' ' {
 		length++
 	}
 	return length

@@ -34,7 +34,7 @@ func (s *secrets) inPieces(tb testing.TB, pieces ...string) io.Reader {
 	for _, piece := range pieces {
 		readers = append(readers, strings.NewReader(piece))
 	}
-	return &maskedBody{secrets: s, source: io.NopCloser(io.MultiReader(readers...)), request: tb.Context()}
+	return &maskedBody{veil: veil{shared: s}, source: io.NopCloser(io.MultiReader(readers...)), request: tb.Context()}
 }
 
 func textOf(tb testing.TB, body io.Reader) string {
@@ -74,12 +74,13 @@ func TestWhatIsHeldBackSaysNothingOfAToken(t *testing.T) {
 func TestOnlyTheLatestTokensAreKept(t *testing.T) {
 	t.Parallel()
 	s := newSecrets()
-	token := func(i int) string { return fmt.Sprintf("t%03d", i) }
+	token := func(i int) string { return fmt.Sprintf("token%015d", i) }
 	for i := range maxSecrets + 1 {
 		s.add(binding.NewToken(token(i)))
 		s.add(binding.NewToken(token(0)))
 	}
-	assert.Equal(t, "xxxx t001 xxxx", s.mask.Load().text("t000 t001 t002"))
+	masked := strings.Repeat("x", minStrong)
+	assert.Equal(t, masked+token(1)+masked, veil{shared: s}.text(token(0)+token(1)+token(2)))
 }
 
 var punctuation = regexp.MustCompile(`[^[:alnum:]]`)
@@ -149,7 +150,7 @@ func BenchmarkMask(b *testing.B) {
 		b.Run(fmt.Sprint(count, " tokens"), func(b *testing.B) {
 			b.SetBytes(int64(len(data)))
 			for b.Loop() {
-				_, _ = io.Copy(io.Discard, &maskedBody{secrets: s, source: io.NopCloser(bytes.NewReader(data)), request: b.Context()})
+				_, _ = io.Copy(io.Discard, &maskedBody{veil: veil{shared: s}, source: io.NopCloser(bytes.NewReader(data)), request: b.Context()})
 			}
 		})
 	}

@@ -78,7 +78,7 @@ func (p *Pass) Send(request *http.Request, auth Auth) (*http.Response, error) {
 // Forward sends a request with no token and with the headers that it has, as for a signed link that the surface handed
 // out. Like any other request, it is stopped if the identity changes while it is being sent.
 func (p *Pass) Forward(request *http.Request) (*http.Response, error) {
-	return p.roundTrip(request, func(http.Header) {})
+	return p.roundTrip(request, veil{shared: p.gate.secrets}, func(http.Header) {})
 }
 
 // replace returns the token to try after a 401: a newer one, or the same after a pause if it is still settling.
@@ -110,19 +110,18 @@ func (p *Pass) replace(ctx context.Context, owner string, rejected binding.Acces
 }
 
 func (p *Pass) sendOnce(request *http.Request, auth Auth, token binding.Token) (*http.Response, error) {
-	p.gate.secrets.add(token)
-	authorization := "Bearer " + token.Reveal()
+	scheme, credential := "Bearer ", token.Reveal()
 	if auth.BasicUser != "" {
-		authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(auth.BasicUser+":"+token.Reveal()))
+		scheme, credential = "Basic ", base64.StdEncoding.EncodeToString([]byte(auth.BasicUser+":"+token.Reveal()))
 	}
-	return p.roundTrip(request, func(header http.Header) {
-		header.Set("Authorization", authorization)
+	return p.roundTrip(request, p.gate.secrets.veilFor(token, credential), func(header http.Header) {
+		header.Set("Authorization", scheme+credential)
 		// An echo that was asked for in pieces would slip past the mask. A server may always answer with the whole.
 		header.Del("Range")
 	})
 }
 
-func (p *Pass) roundTrip(request *http.Request, edit func(http.Header)) (*http.Response, error) {
+func (p *Pass) roundTrip(request *http.Request, v veil, edit func(http.Header)) (*http.Response, error) {
 	if request.URL.Scheme != "https" || strings.EqualFold(request.Method, http.MethodTrace) {
 		closeBody(request)
 		return nil, fmt.Errorf("the sidecar does not send %s over %s", request.Method, request.URL.Scheme)
@@ -144,7 +143,7 @@ func (p *Pass) roundTrip(request *http.Request, edit func(http.Header)) (*http.R
 
 	response, err := p.gate.transport.RoundTrip(sent)
 	if err == nil {
-		response, err = p.gate.secrets.cover(ctx, response, done)
+		response, err = v.cover(ctx, response, done)
 	}
 	if err != nil {
 		defer done()
@@ -158,7 +157,7 @@ func (p *Pass) roundTrip(request *http.Request, edit func(http.Header)) (*http.R
 			return nil, errWires
 		}
 		// net/http quotes a malformed answer in its error.
-		return nil, errors.New(p.gate.secrets.mask.Load().text(err.Error()))
+		return nil, errors.New(v.text(err.Error()))
 	}
 	response.Request = request // The one that was sent holds the token.
 	return response, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -39,11 +38,4 @@ func TestDialsThatTheirRequestsGaveUpAreBounded(t *testing.T) {
 		require.ErrorIs(t, try(), context.DeadlineExceeded)
 		time.Sleep(time.Hour)
 	})
-}
-
-func TestOverridesAreDroppedInEitherSpelling(t *testing.T) {
-	t.Parallel()
-	header := http.Header{"X-Http-Method-Override": {"TRACE"}, "X_forwarded_host": {"other.test"}, "X-Project": {"1"}}
-	DropOverrides(header)
-	assert.Equal(t, http.Header{"X-Project": {"1"}}, header)
 }

@@ -5,31 +5,15 @@ import (
 	"io"
 	"net/http"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 )
 
 const (
 	// MaxReplay is the largest body that is buffered, and so can be sent again after a 401. Larger ones stream.
 	MaxReplay = 1 << 20
-	// maxBuffered bounds the buffers of all requests together. Past it, small bodies stream too, and no ids are learned.
+	// maxBuffered bounds the buffers of all requests together. Past it, small bodies stream too, and no further ids are learned.
 	maxBuffered = 8 * MaxReplay
 )
-
-// reservation is one request's share of maxBuffered.
-type reservation struct {
-	from *semaphore.Weighted
-	size int64
-}
-
-func (r *reservation) add(size int64) bool {
-	ok := r.from.TryAcquire(size)
-	if ok {
-		r.size += size
-	}
-	return ok
-}
-
-func (r *reservation) release() { r.from.Release(r.size) }
 
 // body is the part of a request's body that was read before sending it.
 type body struct {
@@ -37,7 +21,7 @@ type body struct {
 	whole bool
 }
 
-func readAhead(r *http.Request, kind kind, held *reservation) (body, error) {
+func readAhead(r *http.Request, kind kind, held *budget.Claim) (body, error) {
 	size := r.ContentLength
 	fits := size >= 0 && size <= MaxReplay
 	// git leaves the length open only for large bodies. A large GraphQL request names its owner near the start.
@@ -45,7 +29,7 @@ func readAhead(r *http.Request, kind kind, held *reservation) (body, error) {
 	if !fits {
 		size = MaxReplay
 	}
-	if size == 0 || !wanted || kind == kindLink || !held.add(size) {
+	if size == 0 || !wanted || kind == kindLink || !held.Resize(size) {
 		return body{whole: size == 0}, nil
 	}
 
@@ -53,6 +37,7 @@ func readAhead(r *http.Request, kind kind, held *reservation) (body, error) {
 	if err != nil {
 		return body{}, refusef(http.StatusBadRequest, "the request's body could not be read: %v", err)
 	}
+	held.Resize(int64(len(start)))
 	return body{start: start, whole: fits || len(start) < MaxReplay}, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	maxIDs = 4096
 	// maxScan is how much of an answer is searched for ids.
 	maxScan = 256 << 10
+	// scanStep is how much of maxBuffered an answer claims ahead of what has arrived.
+	scanStep = 4 << 10
 )
 
 // owners picks among a credential's tokens. All of them are the same identity's, so a wrong pick costs a refusal from
@@ -111,22 +114,38 @@ func fieldsOf(body []byte) []field {
 }
 
 // learn remembers the ids in an answer to the owner's token, before the client can use one.
-func (o owners) learn(owner string, response *http.Response, held *reservation) error {
+func (o owners) learn(owner string, response *http.Response, held *budget.Claim) error {
 	if owner == "" {
 		return nil
 	}
 	for _, path := range numberedPath.FindAllString(response.Header.Get("Link")+" "+response.Header.Get("Location"), -1) {
 		o.byID.Add(strings.Clone(path), owner)
 	}
-	if !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") || !held.add(maxScan) {
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
 		return nil
 	}
-	start, err := io.ReadAll(io.LimitReader(response.Body, maxScan))
+	start, err := io.ReadAll(io.LimitReader(claiming{response.Body, held}, maxScan))
 	response.Body = prepend(start, response.Body)
 	for _, match := range idInAnswer.FindAllSubmatch(start, -1) {
 		o.byID.Add(string(match[1]), owner)
 	}
 	return err
+}
+
+// claiming claims room for each byte that it reads, since few answers state their length. It ends where the room does.
+type claiming struct {
+	source io.Reader
+	held   *budget.Claim
+}
+
+func (c claiming) Read(into []byte) (int, error) {
+	before, step := c.held.Size(), min(len(into), scanStep)
+	if !c.held.Resize(before + int64(step)) {
+		return 0, io.EOF
+	}
+	n, err := c.source.Read(into[:step])
+	c.held.Resize(before + int64(n))
+	return n, err
 }
 
 func captures(pattern *regexp.Regexp, text string) []string {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
 )
 
@@ -79,8 +80,8 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, route route) error
 		return err
 	}
 	noteSubject(r, target)
-	held := &reservation{from: p.buffered}
-	defer held.release()
+	held := budget.ClaimOn(p.buffered)
+	defer held.Release()
 	body, err := readAhead(r, target.kind, held)
 	if err != nil {
 		return err

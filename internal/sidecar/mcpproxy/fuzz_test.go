@@ -14,13 +14,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 )
 
 var someTags = tags{term: "T", upstream: "U"}
 
 func rewritten(source io.Reader) (string, error) {
 	var all bytes.Buffer
-	rest, _, err := rewrite(source, someTags, &room{taken: true}, func(piece []byte) error {
+	rest, _, err := rewrite(source, someTags, budget.ClaimOn(semaphore.NewWeighted(1)), func(piece []byte) error {
 		_, err := all.Write(piece)
 		return err
 	})
@@ -76,7 +78,7 @@ func TestWithNoRoomAMessageStreamsSooner(t *testing.T) {
 	for from, to := range rewrites {
 		for size := 2*alwaysHeld - 60; size < 2*alwaysHeld; size += 7 {
 			pad, got := largeText()[:size], ""
-			rest, _, err := rewrite(strings.NewReader(strings.Replace(from, "PAD", pad, 1)), someTags, &room{large: semaphore.NewWeighted(0)},
+			rest, _, err := rewrite(strings.NewReader(strings.Replace(from, "PAD", pad, 1)), someTags, budget.ClaimOn(semaphore.NewWeighted(0)),
 				func(piece []byte) error { got += string(piece); return nil })
 			require.NoError(t, err)
 			require.Less(t, len(rest), alwaysHeld+alwaysHeld/4)

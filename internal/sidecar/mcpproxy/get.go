@@ -45,7 +45,7 @@ func (x *exchange) serveGet(as *speaker, admission error) {
 }
 
 func (x *exchange) resume(as *speaker, u *upstream, lastEvent string) {
-	ctx, cancel := as.during(x.request.Context())
+	ctx, _, cancel := as.during(x.request.Context())
 	defer cancel()
 	response, err := as.get(ctx, u, lastEvent)
 	if err != nil {

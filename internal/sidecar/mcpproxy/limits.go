@@ -1,10 +1,6 @@
 package mcpproxy
 
-import (
-	"time"
-
-	"golang.org/x/sync/semaphore"
-)
+import "time"
 
 // What the agent can make the sidecar hold. docs/security.md states these.
 const (
@@ -54,24 +50,8 @@ const (
 	openTimeout = 30 * time.Second
 	// closeTimeout is below the 5 s for which the Go client waits for its DELETE.
 	closeTimeout = 3 * time.Second
+	// headerPatience is how long a stream's header waits for the first event, so that a quick call takes one write.
+	headerPatience = 5 * time.Millisecond
 	// endPatience is how long a stream that has answered may take to end.
 	endPatience = 50 * time.Millisecond
 )
-
-// room is one message's claim to be among the maxLarge.
-type room struct {
-	large *semaphore.Weighted
-	taken bool
-}
-
-func (r *room) enlarge() bool {
-	r.taken = r.taken || r.large.TryAcquire(1)
-	return r.taken
-}
-
-func (r *room) release() {
-	if r.taken {
-		r.taken = false
-		r.large.Release(1)
-	}
-}

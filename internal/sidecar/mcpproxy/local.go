@@ -30,7 +30,7 @@ func (x *exchange) initialize(as *speaker, err error) {
 	}
 	result := x.ownGreeting(handshake)
 	if err == nil && !as.loggedOut() {
-		ctx, cancel := as.during(x.request.Context())
+		ctx, _, cancel := as.during(x.request.Context())
 		defer cancel()
 		var servers json.RawMessage
 		if servers, err = s.begin(ctx, as); err == nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 )
 
 var (
@@ -18,9 +19,9 @@ var (
 )
 
 func (x *exchange) servePost(as *speaker, admission error) {
-	release, ok := x.readPost()
-	defer release()
-	if !ok {
+	held := budget.ClaimOn(x.buffered)
+	defer held.Release()
+	if !x.readPost(held) {
 		return
 	}
 	only := x.post.only()
@@ -49,35 +50,33 @@ func (x *exchange) servePost(as *speaker, admission error) {
 }
 
 // readPost reads the body within the limits. If it cannot, it replies and returns false.
-func (x *exchange) readPost() (release func(), ok bool) {
-	held := x.request.ContentLength
-	if held < 0 {
-		held = maxMessage
+func (x *exchange) readPost(held *budget.Claim) bool {
+	size := x.request.ContentLength
+	if size < 0 {
+		size = maxMessage
 	}
-	if !x.buffered.TryAcquire(held) {
+	if !held.Resize(size) {
 		x.reject(http.StatusServiceUnavailable,
 			fmt.Sprintf("the MCP requests in flight may take at most %d MiB together: try again later", maxBuffered>>20))
-		return func() {}, false
+		return false
 	}
-	body, err := readAtMost(x.request.Body, held)
-	kept := min(held, int64(len(body)))
-	x.buffered.Release(held - kept)
-	release = func() { x.buffered.Release(kept) }
+	body, err := readAtMost(x.request.Body, size)
+	held.Resize(min(size, int64(len(body))))
 
 	if errors.Is(err, errOversized) {
 		x.reject(http.StatusRequestEntityTooLarge, errTooLarge.Error())
-		return release, false
+		return false
 	}
 	if err == nil {
 		x.post, err = parsePost(body)
 	}
 	if err != nil {
 		x.reject(http.StatusBadRequest, err.Error())
-		return release, false
+		return false
 	}
 	x.pending = x.post.calls()
 	x.noteMessages()
-	return release, true
+	return true
 }
 
 func (x *exchange) noteMessages() {
@@ -105,7 +104,7 @@ func (x *exchange) acceptsStream() bool {
 
 // forward sends the post as the speaker, and relays what comes back.
 func (x *exchange) forward(as *speaker) {
-	ctx, cancel := as.during(context.WithoutCancel(x.request.Context()))
+	ctx, detach, cancel := as.during(context.WithoutCancel(x.request.Context()))
 	outliveAgent := context.AfterFunc(x.request.Context(), cancel)
 	response, u, err := x.sendPost(ctx, as)
 	defer func() {
@@ -134,7 +133,7 @@ func (x *exchange) forward(as *speaker) {
 		return
 	}
 	x.announceInReply(as)
-	(&relay{exchange: x, as: as, upstream: u}).answer(response)
+	(&relay{exchange: x, as: as, upstream: u, detach: detach}).answer(response)
 }
 
 func (x *exchange) sendPost(ctx context.Context, as *speaker) (*http.Response, *upstream, error) {

@@ -39,12 +39,16 @@ type proxy struct {
 // New returns the handler for podspec.MCPRoute, which writes its own audit lines. An agent's event streams last until
 // their connections are closed, so http.Server.Shutdown alone does not end them.
 func New(g *gate.Gate, log *slog.Logger) http.Handler {
+	return audit.Handler(log, "mcp", newProxy(g, log))
+}
+
+func newProxy(g *gate.Gate, log *slog.Logger) *proxy {
 	p := &proxy{
 		gate: g, log: log, buffered: semaphore.NewWeighted(maxBuffered), streams: semaphore.NewWeighted(maxStreams),
 		large: semaphore.NewWeighted(maxLarge), retiring: semaphore.NewWeighted(maxRetiring),
 	}
 	p.sessions = newSessions(p.retire)
-	return audit.Handler(log, "mcp", p)
+	return p
 }
 
 // exchange is one request of the agent, and its reply.

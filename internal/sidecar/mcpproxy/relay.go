@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"slices"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 )
 
 // relay passes one response of the server on to the agent, for as long as the speaker's term lasts.
@@ -15,6 +17,8 @@ type relay struct {
 	*exchange
 	as       *speaker
 	upstream *upstream
+	// detach lets the response outlast the term. It is nil where the reply is always a stream.
+	detach func() bool
 	// withhold, if set, picks whole messages that the agent does not get.
 	withhold func(outline, []byte) bool
 
@@ -32,11 +36,7 @@ func (r *relay) answer(response *http.Response) {
 	var err error
 	switch media := mediaType(response); media {
 	case streamType:
-		if !r.reply.started {
-			// The header goes out with the first event. On its own it would cost both sides a system call, and tell nothing.
-			r.reply.startStream()
-			r.reply.unflushed = false
-		}
+		r.reply.holdHeader = !r.reply.started
 		// The stream ends with its last answer, in the same write. Clients hang up on one that goes on, and lose their connection.
 		err = r.events(response.Body, func() bool { return len(r.pending) == 0 })
 		resumable := r.lastEvent != "" || r.resumed && r.sent > 0
@@ -62,36 +62,35 @@ func (r *relay) answer(response *http.Response) {
 // switched asks the term itself, since a context that follows it ends a moment later.
 func (r *relay) switched() error { return context.Cause(r.as.pass.Term()) }
 
-// body relays a JSON answer. One that is too large to hold goes on as an event, which a switch can cut off: the Go client
-// ends its session over half a JSON body.
+// rewrite reads one message. The caller releases its room once the rest has been written.
+func (r *relay) rewrite(source io.Reader, spill func([]byte) error) (rest []byte, outlines []outline, release func(), err error) {
+	room := budget.ClaimOn(r.large)
+	rest, outlines, err = rewrite(source, r.as.tags(r.upstream), room, spill)
+	return rest, outlines, room.Release, err
+}
+
+// body relays a JSON answer. It stays JSON unless a stream has begun, since clients limit the size of an event.
 func (r *relay) body(source io.Reader) error {
-	asEvent := &event{name: "message", hasData: true}
 	if r.reply.streaming {
-		return r.oneEvent(source, asEvent)
+		return r.oneEvent(source, &event{name: "message", hasData: true})
 	}
-	room := &room{large: r.large}
-	defer room.release()
-	rest, outlines, err := rewrite(source, r.as.tags(r.upstream), room, func(piece []byte) error {
-		switch {
-		case r.switched() != nil:
-		case r.acceptsStream():
-			r.reply.startStream()
-			r.reply.data(piece)
-		default:
-			r.reply.start(http.StatusOK, jsonType)
-			r.reply.write(piece)
+	rest, outlines, release, err := r.rewrite(source, func(piece []byte) error {
+		// The Go client ends its session over half a JSON body. So one that began within the term may finish.
+		if !r.reply.started && (r.switched() != nil || !r.detach()) {
+			return r.switched()
 		}
-		return r.switched()
+		r.reply.start(http.StatusOK, jsonType)
+		r.reply.write(piece)
+		return nil
 	})
+	defer release()
 	switch {
 	case err != nil:
 		return err
-	case r.switched() != nil:
-		return r.switched()
-	case r.reply.streaming:
-		r.reply.event(*asEvent, r.settle(outlines, rest))
 	case r.reply.started:
 		r.reply.write(rest)
+	case r.switched() != nil:
+		return r.switched()
 	case !slices.ContainsFunc(outlines, func(m outline) bool { return r.callFor(m) >= 0 }):
 		return errNoAnswer
 	default:
@@ -123,14 +122,13 @@ func (r *relay) events(source io.Reader, done func() bool) error {
 
 // oneEvent relays an event, whose fields are complete once its data has been read.
 func (r *relay) oneEvent(data io.Reader, e *event) error {
-	room := &room{large: r.large}
-	defer room.release()
-	rest, outlines, err := rewrite(data, r.as.tags(r.upstream), room, func(piece []byte) error {
+	rest, outlines, release, err := r.rewrite(data, func(piece []byte) error {
 		if r.switched() == nil {
 			r.reply.data(piece)
 		}
 		return r.switched()
 	})
+	defer release()
 	if err != nil {
 		return err
 	}

@@ -173,6 +173,34 @@ func TestALargeResultArrivesWhole(t *testing.T) {
 	})
 }
 
+func TestAJSONResultMayBeLargerThanTheClientsLimitForAnEvent(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sessionful)
+	a := f.connect(agentConfig{})
+	result := strings.Repeat("a", mcp.DefaultMaxEventSize+1)
+	f.server.on(methodCallTool, func(w http.ResponseWriter, r seen) {
+		respond(w, http.StatusOK, jsonType, `{"jsonrpc":"2.0","id":`+r.id+`,"result":{"content":[{"type":"text","text":"`+result+`"}]}}`)
+	})
+	got := a.whoami()
+	assert.Equal(t, len(result), len(got), got[:min(len(got), 200)])
+	f.server.setInterceptor(nil)
+	assert.Equal(t, "alice", a.whoami())
+}
+
+func TestASlowCallsHeaderArrivesWhileTheServerIsSilent(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sessionful)
+	session := f.initialize()
+	f.server.on(methodCallTool, func(w http.ResponseWriter, _ seen) {
+		respond(w, http.StatusOK, streamType, "")
+		<-f.server.release
+		_, _ = io.WriteString(w, `data: {"id":2,"result":{}}`+"\n\n")
+	})
+	until := f.stream(http.MethodPost, whoamiCall, sessionHeader, session)
+	f.server.release <- struct{}{}
+	until(`"result"`)
+}
+
 func TestALargeResultStreams(t *testing.T) {
 	t.Parallel()
 	for contentType, prefix := range map[string]string{jsonType: "", streamType: "data: "} {
@@ -183,7 +211,7 @@ func TestALargeResultStreams(t *testing.T) {
 			<-f.server.release
 			_, _ = io.WriteString(w, `","cacheScope":"private","ttlMs":9000},"id":2}`+"\n\n")
 		})
-		response := f.open(http.MethodPost, f.url, strings.NewReader(whoamiCall), sessionHeader, session, "Accept", contentType)
+		response := f.open(http.MethodPost, f.url, strings.NewReader(whoamiCall), sessionHeader, session)
 		assert.Equal(t, contentType, response.Header.Get("Content-Type"))
 		_, err := io.CopyN(io.Discard, response.Body, 2*maxHeld)
 		require.NoError(t, err)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync"
+	"time"
 )
 
 const (
@@ -21,6 +23,8 @@ type reply struct {
 	// midEvent is set while an event's data has been written in part.
 	midEvent  bool
 	unflushed bool
+	// holdHeader is set until the first read of the stream whose header is all that has been written.
+	holdHeader bool
 }
 
 func (r *reply) start(status int, contentType string) {
@@ -115,6 +119,18 @@ type flushing struct {
 }
 
 func (f flushing) Read(into []byte) (int, error) {
-	f.reply.flush()
+	if !f.reply.holdHeader {
+		f.reply.flush()
+		return f.source.Read(into)
+	}
+	// A quick answer shares its write with the header. A slow one must not keep it: clients give up on a header that is late.
+	f.reply.holdHeader = false
+	flush := sync.OnceFunc(f.reply.flush)
+	late := time.AfterFunc(headerPatience, flush)
+	defer func() {
+		if !late.Stop() {
+			flush() // Returns once the timer's goroutine has stopped writing.
+		}
+	}()
 	return f.source.Read(into)
 }

@@ -3,6 +3,8 @@ package mcpproxy
 import (
 	"encoding/json"
 	"io"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 )
 
 // outline is what the sidecar learns of a server's message in passing.
@@ -24,7 +26,7 @@ type rewriter struct {
 
 // rewrite reads one message or batch. It returns the text that it has not handed to spill, which is all of a small one.
 // Data that is no object or array, such as a keep-alive, stays as it is.
-func rewrite(source io.Reader, t tags, room *room, spill func([]byte) error) ([]byte, []outline, error) {
+func rewrite(source io.Reader, t tags, room *budget.Claim, spill func([]byte) error) ([]byte, []outline, error) {
 	r := rewriter{scanner: scanner{source: source, spill: spill, room: room}, tags: t}
 	switch r.peek() {
 	case '{':

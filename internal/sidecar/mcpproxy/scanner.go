@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 )
 
 var (
@@ -20,7 +22,7 @@ type scanner struct {
 	source io.Reader
 	// spill takes the edited text whenever as much has gathered as there is room for.
 	spill func([]byte) error
-	room  *room
+	room  *budget.Claim
 
 	buffer []byte
 	at     int
@@ -67,7 +69,7 @@ func (s *scanner) more() bool {
 
 // holds reports whether the buffer has so many times what there is room for.
 func (s *scanner) holds(times int) bool {
-	return s.at >= times*maxHeld || s.at >= times*alwaysHeld && !s.room.enlarge()
+	return s.at >= times*maxHeld || s.at >= times*alwaysHeld && !s.room.Resize(1)
 }
 
 // edited returns the buffer with the edits made.

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/binding"
+	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/budget"
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/gate"
 )
 
@@ -43,12 +44,12 @@ func addressOf(server binding.MCPServer) binding.Fingerprint {
 	return binding.FingerprintOf(values...)
 }
 
-// during returns a context that also ends with the term.
-func (s *speaker) during(parent context.Context) (ctx context.Context, cancel func()) {
+// during returns a context that also ends with the term, unless detach is called first.
+func (s *speaker) during(parent context.Context) (ctx context.Context, detach func() bool, cancel func()) {
 	ctx, cancelCause := context.WithCancelCause(parent)
-	stop := context.AfterFunc(s.pass.Term(), func() { cancelCause(gate.ErrSwitched) })
-	return ctx, func() {
-		stop()
+	detach = context.AfterFunc(s.pass.Term(), func() { cancelCause(gate.ErrSwitched) })
+	return ctx, detach, func() {
+		detach()
 		cancelCause(nil)
 	}
 }
@@ -106,8 +107,8 @@ func (s *speaker) ask(ctx context.Context, u *upstream, method string, params js
 	if own.ID == nil {
 		return nil, response.Header, nil
 	}
-	room := &room{large: s.large}
-	defer room.release()
+	room := budget.ClaimOn(s.large)
+	defer room.Release()
 	answer, err := readAnswer(response, room)
 	if err != nil {
 		return nil, nil, fmt.Errorf("no answer to %s: %w", method, err)
@@ -128,10 +129,10 @@ func finish(response *http.Response, cancel func()) {
 }
 
 // readAnswer returns the first answer in a response, which must be small.
-func readAnswer(response *http.Response, room *room) (object, error) {
+func readAnswer(response *http.Response, room *budget.Claim) (object, error) {
 	read := func(source io.Reader) (object, error) {
 		data, err := readAtMost(source, 2*alwaysHeld)
-		if errors.Is(err, errOversized) && room.enlarge() {
+		if errors.Is(err, errOversized) && room.Resize(1) {
 			data, err = readAtMost(io.MultiReader(bytes.NewReader(data), source), 4*maxHeld)
 		}
 		if answer := objectOf(data); answer["result"] != nil || answer["error"] != nil {

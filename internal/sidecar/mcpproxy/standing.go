@@ -38,6 +38,8 @@ type standing struct {
 
 	// previous is who the stream was last attached as.
 	previous *speaker
+	// unadmitted is set from a failed admission to the next that succeeds, which may be another actor's.
+	unadmitted bool
 	// missed is set while the server cannot be reached, since the agent's lists may have failed to load too.
 	missed bool
 	pause  time.Duration
@@ -68,7 +70,7 @@ func (x *exchange) stand(as *speaker, admission error) {
 			s.follow(ctx, as)
 		} else {
 			s.greet(false)
-			s.missed = true
+			s.missed, s.unadmitted = true, true
 			s.wait(ctx, greetingPatience)
 		}
 		as, admission = x.admit(ctx, x.server, x.request.Header)
@@ -87,7 +89,7 @@ func newStanding(x *exchange) *standing {
 
 // follow attaches the stream as the speaker, once, and returns when it is time to do so again.
 func (s *standing) follow(parent context.Context, as *speaker) {
-	ctx, cancel := as.during(parent)
+	ctx, _, cancel := as.during(parent)
 	defer cancel()
 	go s.cancelOnMove(ctx, cancel, as)
 	first := s.previous == nil
@@ -130,11 +132,17 @@ func (s *standing) follow(parent context.Context, as *speaker) {
 // turnTo reports whether the speaker is news to the agent.
 func (s *standing) turnTo(as *speaker) bool {
 	switched := s.previous != nil && (s.previous.pass.Term() != as.pass.Term() || s.previous.identity != as.identity)
-	if s.previous = as; switched {
-		s.pause = 0
-		s.log.Info("an MCP stream follows the switch", "server", s.server, "actor", as.pass.Binding.Actor,
+	note := func(message string) {
+		s.log.Info(message, "server", s.server, "actor", as.pass.Binding.Actor,
 			"turn", as.pass.Binding.Turn, "state", string(as.pass.Credential.State))
 	}
+	if switched {
+		s.pause = 0
+		note("an MCP stream follows the switch")
+	} else if s.unadmitted {
+		note("an MCP stream is admitted after a refusal")
+	}
+	s.previous, s.unadmitted = as, false
 	return s.session != nil && s.session.tell(as.identity) || switched
 }
 

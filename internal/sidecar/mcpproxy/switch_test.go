@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
@@ -172,22 +173,6 @@ func TestALargeEventCutOffLeavesTheSessionWorking(t *testing.T) {
 	assert.Equal(t, "alice", a.whoami())
 }
 
-func TestALargeJSONAnswerIsCutOffByASwitchAndTheSessionLives(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, sessionful)
-	a := f.connect(agentConfig{})
-	f.server.on(methodCallTool, func(w http.ResponseWriter, r seen) {
-		// More than the kernel buffers, so the answer has begun to reach the agent.
-		respond(w, http.StatusOK, jsonType, `{"jsonrpc":"2.0","id":`+r.id+`,"result":{"content":[{"type":"text","text":"`+largeText())
-		f.speak("bob")
-		_, _ = io.WriteString(w, `"}]}}`)
-	})
-	got := a.whoami()
-	assert.Contains(t, got[:min(len(got), 200)], gate.ErrSwitched.Error())
-	f.server.setInterceptor(nil)
-	assert.Equal(t, "bob", a.whoami())
-}
-
 func TestARequestBegunBeforeASwitchIsNotSentAfterIt(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, sessionful)
@@ -288,4 +273,51 @@ func TestOnlyPublicResultsAreCached(t *testing.T) {
 		f.speak("bob")
 		assert.Equal(t, want, read(), scope)
 	}
+}
+
+func TestALargeJSONAnswerThatHasBegunIsFinishedAcrossASwitch(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sessionful)
+	session := f.initialize()
+	start, end := `{"id":2,"result":{"text":"`+largeText()[:4*maxHeld], `"}}`
+	f.server.on(methodCallTool, func(w http.ResponseWriter, _ seen) {
+		respond(w, http.StatusOK, jsonType, start)
+		<-f.server.release
+		_, _ = io.WriteString(w, end)
+	})
+	response := f.open(http.MethodPost, f.url, strings.NewReader(whoamiCall), sessionHeader, session)
+	defer func() { _ = response.Body.Close() }()
+	f.speak("bob")
+	f.server.release <- struct{}{}
+	data, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Equal(t, jsonType, response.Header.Get("Content-Type"))
+	assert.Equal(t, len(start+end), len(data))
+}
+
+func TestAStreamThatWasRefusedIsLoggedAsTheActorItThenRunsAs(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sessionful)
+	session := f.initialize()
+	pending := binding.Credential{State: binding.Pending}
+	f.apply("dave", pending)
+	// A request that waits for a token is refused by the next switch.
+	opened, switched := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(switched)
+		for i := 0; ; i++ {
+			select {
+			case <-opened:
+				return
+			case <-time.After(tick):
+				f.apply(fmt.Sprint("guest", i), pending)
+			}
+		}
+	}()
+	f.stream(http.MethodGet, "", sessionHeader, session)
+	close(opened)
+	<-switched
+	f.speak("bob")
+	f.eventually(func() bool { return slices.Contains(f.server.actorsOf(http.MethodGet), "bob") })
+	assert.Contains(t, f.logged(), `after a refusal","server":"analytics","actor":"bob","turn":"turn-of-bob"`)
 }

@@ -1,0 +1,31 @@
+// Package budget keeps count of what one request holds of an amount that all requests share. It does not know what is counted.
+package budget
+
+import "golang.org/x/sync/semaphore"
+
+// Claim is one request's share. It is not safe for concurrent use.
+type Claim struct {
+	shared *semaphore.Weighted
+	size   int64
+}
+
+// ClaimOn returns an empty claim.
+func ClaimOn(shared *semaphore.Weighted) *Claim { return &Claim{shared: shared} }
+
+// Size returns how much is held.
+func (c *Claim) Size() int64 { return c.size }
+
+// Resize takes or gives back the difference, and never waits. If too little is left, it changes nothing and returns false.
+func (c *Claim) Resize(size int64) bool {
+	switch {
+	case size < c.size:
+		c.shared.Release(c.size - size)
+	case size > c.size && !c.shared.TryAcquire(size-c.size):
+		return false
+	}
+	c.size = size
+	return true
+}
+
+// Release gives everything back.
+func (c *Claim) Release() { c.Resize(0) }
