@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/sandbox-identity/sandbox-identity/internal/sidecar/audit"
@@ -54,6 +55,9 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			c := r.Context().Value(connKey{}).(*conn)
 			c.endHeader()
+			// A connection whose next request is always there would keep the thread for 10 ms at a time. Behind hundreds of
+			// those, each step of a switch would wait for seconds.
+			runtime.Gosched()
 			switch {
 			case c.excess:
 				refuse(w, r, http.StatusServiceUnavailable, tooManyConnections)
