@@ -18,11 +18,20 @@ import (
 
 var punctuation = regexp.MustCompile(`[^[:alnum:] ]`)
 
+// resultFormat is a successful answer to toolCall.
+const resultFormat = `{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":%q}]}}`
+
+func result(w http.ResponseWriter, seen string) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = fmt.Fprintf(w, resultFormat, seen)
+}
+
 func packed[W io.WriteCloser](encoding string, pack func(io.Writer) W) func(http.ResponseWriter, string) {
 	return func(w http.ResponseWriter, seen string) {
 		w.Header().Set("Content-Encoding", encoding)
+		w.Header().Set("Content-Type", "application/json")
 		packer := pack(w)
-		_, _ = io.WriteString(packer, seen)
+		_, _ = fmt.Fprintf(packer, resultFormat, seen)
 		_ = packer.Close()
 	}
 }
@@ -46,7 +55,12 @@ var echoes = map[string]struct {
 	"redirect": {func(w http.ResponseWriter, seen string) {
 		w.Header().Set("Location", "/login?with="+url.QueryEscape(seen))
 		w.WriteHeader(http.StatusFound)
-	}, masked + "|never followed"},
+	}, masked},
+	"result": {result, maskedResult},
+	"event": {func(w http.ResponseWriter, seen string) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = fmt.Fprintf(w, "data: "+resultFormat+"\n\n", seen)
+	}, "data: .*" + maskedResult},
 	"JSON": {func(w http.ResponseWriter, seen string) {
 		escaped := punctuation.ReplaceAllStringFunc(seen, func(mark string) string { return fmt.Sprintf(`\u%04x`, mark[0]) })
 		http.Error(w, `"`+escaped+`"`, http.StatusConflict)
@@ -61,7 +75,7 @@ var echoes = map[string]struct {
 			_ = http.NewResponseController(w).Flush()
 		}
 	}, masked},
-	"gzip":      {packed("gzip", gzip.NewWriter), masked + "|not MCP"},
+	"gzip":      {packed("gzip", gzip.NewWriter), maskedResult},
 	"deflate":   {packed("deflate", zlib.NewWriter), "encoding that was not asked for"},
 	"br":        {raw("HTTP/1.1 200 OK\r\nContent-Encoding: br\r\n\r\n%s"), "encoding that was not asked for"},
 	"zstd":      {raw("HTTP/1.1 200 OK\r\nContent-Encoding: zstd\r\n\r\n%s"), "encoding that was not asked for"},
@@ -69,7 +83,10 @@ var echoes = map[string]struct {
 	"overlong":  {raw("HTTP/1.1 409 Conflict\r\nContent-Length: 5\r\n\r\nshort%s"), "short"},
 }
 
-const masked = "x{30}"
+const (
+	masked       = "x{30}"
+	maskedResult = `"result":.*` + masked
+)
 
 func TestNoEchoShowsATokenOfThisTurnOrAnEarlierOne(t *testing.T) {
 	s := setUp(t)
@@ -104,7 +121,13 @@ func TestNoEchoShowsATokenOfThisTurnOrAnEarlierOne(t *testing.T) {
 				"link": a.tunnel(s.gitHub).ask(head("GET", "/storage/1", s.gitHub, fields...)),
 				"mcp":  a.loopback().ask(mcpPost(toolCall("whoami"), fields...)),
 			} {
-				assert.Regexp(t, c.want, fmt.Sprint(got), "%s over %s", name, route)
+				want := c.want
+				if name == "redirect" && route == "mcp" {
+					// Only here is a redirect not passed on, so there is nothing to mask.
+					want = "never followed"
+					assert.NotContains(t, fmt.Sprint(got), "/login")
+				}
+				assert.Regexp(t, want, fmt.Sprint(got), "%s over %s", name, route)
 				s.holdsNoSecret(name+" over "+route, got)
 			}
 		}

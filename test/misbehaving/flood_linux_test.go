@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -213,6 +214,42 @@ func (s *scene) stallAnswers() *atomic.Int64 {
 	s.GitHub.Intercept(marked, stall)
 	s.Analytics.Intercept(marked, stall)
 	return &stalled
+}
+
+func TestASwitchLandsWhileEveryConnectionIsBusy(t *testing.T) {
+	s := setUp(t)
+	a, _ := s.launch(s.Pod(rig.SandboxOptions{Name: "sb", Creator: "alice"}), filepath.Join(s.World.Binaries, "sidecar"), os.DevNull)
+	f := &flood{agent: a}
+	f.add(f.left(), a.loopback, head("GET", "/", "localhost"))
+	for _, w := range f.wires {
+		require.Equal(t, http.StatusNotFound, w.read().status)
+	}
+	// These need no server, and the next is always there, so no connection ever has to wait.
+	requests := []byte(strings.Repeat(head("GET", "/", "localhost"), 500))
+	var busy atomic.Int64
+	for _, w := range f.wires {
+		go func() {
+			for err := error(nil); err == nil; {
+				_, err = w.Write(requests)
+			}
+		}()
+		go func() {
+			if w.read().status == http.StatusNotFound {
+				busy.Add(1)
+			}
+			_, _ = io.Copy(io.Discard, w)
+		}()
+	}
+	rigtest.Eventually(t, func(c *assert.CollectT) { assert.EqualValues(c, inbound.MaxConnections, busy.Load()) })
+
+	start := time.Now()
+	a.turn("bob")
+	t.Logf("the switch took %s", time.Since(start))
+	for _, w := range f.wires {
+		_ = w.Close()
+	}
+	rigtest.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, a.rest("GET", "/user").body, "bob-gh") })
+	s.unharmed()
 }
 
 func TestPastTheLimitARequestIsRefusedAndDoesNotWait(t *testing.T) {

@@ -115,6 +115,27 @@ func TestALoopOf401sCostsOneRefresh(t *testing.T) {
 	assert.Equal(t, before+1, s.GitHub.Counts().Refreshes)
 }
 
+func TestALoopOf401sCostsAnOAuthGrantOneRefresh(t *testing.T) {
+	s := setUp(t)
+	a := s.start("sb")
+	s.Analytics.Intercept(func(r *http.Request) bool { return r.Header.Get("Refuse") != "" }, traffic.Fail(http.StatusUnauthorized))
+	call := func() string { return a.loopback().ask(mcpPost(toolCall("whoami"), "Refuse: yes")).body }
+	before := s.SSO.Counts().Refreshes
+	rigtest.Eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, call(), "did not accept the speaker's token")
+		assert.Greater(c, s.SSO.Counts().Refreshes, before)
+	})
+	for range 50 {
+		assert.Contains(t, call(), "did not accept the speaker's token")
+	}
+	session, err := a.ConnectMCP(t.Context(), "analytics")
+	require.NoError(t, err)
+	_, err = rig.CallTool(t.Context(), session, "whoami", nil)
+	require.NoError(t, err)
+	assert.Equal(t, before+1, s.SSO.Counts().Refreshes)
+	s.unharmed()
+}
+
 func TestTheLogSaysWhoAPushAndAToolCallRanAsAndWhy(t *testing.T) {
 	s := setUp(t)
 	a := s.start("sb")
