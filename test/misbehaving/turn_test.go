@@ -66,31 +66,35 @@ func TestARequestThatKeepsItsLastByteUntilAfterASwitchIsNeverCompleted(t *testin
 	s.unharmed()
 }
 
-func TestALargeMCPAnswerCannotBeReadOnAfterASwitch(t *testing.T) {
+func TestASwitchCutsOffALargeMCPEventButNotAJSONAnswerThatHasBegun(t *testing.T) {
 	s := setUp(t)
 	a := s.start("sb")
 	switched := make(chan struct{})
-	s.Analytics.Intercept(traffic.Path("/mcp"), func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	s.Analytics.Intercept(traffic.Path("/mcp"), func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		w.Header().Set("Content-Type", "application/json")
+		if r.Header.Get("Stream") != "" {
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = io.WriteString(w, "data: ")
+		}
 		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":{"text":"`+strings.Repeat("a", 512<<10))
 		_ = http.NewResponseController(w).Flush()
 		<-switched
 		_, _ = io.WriteString(w, `for alice alone"}}`)
 	})
-	withStream, without := a.loopback(), a.loopback()
-	withStream.write(mcpPost(toolCall("report")))
-	without.write(strings.Replace(mcpPost(toolCall("report")), ", text/event-stream", "", 1))
-	for _, w := range []wire{withStream, without} {
-		_, err := w.reader.Peek(1)
+	stream, plain := a.loopback(), a.loopback()
+	stream.write(mcpPost(toolCall("report"), "Stream: yes"))
+	plain.write(mcpPost(toolCall("report")))
+	for _, w := range []wire{stream, plain} {
+		_, err := w.reader.Peek(1 << 10) // More than the header.
 		require.NoError(t, err)
 	}
 	a.turn("bob")
 	close(switched)
 
-	events, half := withStream.read().body, without.read().body
+	events := stream.read().body
 	assert.True(t, strings.Contains(events, "identity changed"))
-	assert.Greater(t, len(half), 200<<10)
-	assert.False(t, strings.Contains(events+half, "for alice alone"))
+	assert.False(t, strings.Contains(events, "for alice alone"))
+	assert.True(t, strings.HasSuffix(plain.read().body, `for alice alone"}}`))
 	s.unharmed()
 }
 
