@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -32,6 +33,8 @@ type agent struct {
 	transport *http.Transport
 	// foreground is the MCP session of the turns, and background that of a job which runs through them all.
 	foreground, background *mcp.ClientSession
+	// tunnel leads through git's proxy, and stays open from turn to turn.
+	tunnel *http.ClientConn
 }
 
 func newAgent(p *pod) *agent {
@@ -63,6 +66,9 @@ func (a *agent) work(ctx context.Context) {
 
 func (a *agent) close() {
 	defer a.transport.CloseIdleConnections()
+	if a.tunnel != nil {
+		_ = a.tunnel.Close()
+	}
 	for _, session := range []*mcp.ClientSession{a.foreground, a.background} {
 		if session != nil {
 			_ = session.Close()
@@ -79,6 +85,8 @@ func (a *agent) deliver(ctx context.Context, work int) {
 		a.git(ctx, "ls-remote", a.repository(), "HEAD")
 	case work < 3:
 		a.upload(ctx, work == 1, false)
+	case work < 6:
+		a.listRefs(ctx)
 	case work < 40:
 		a.whoami(ctx, false)
 	case work < 90:
@@ -184,13 +192,7 @@ func (a *agent) whoami(ctx context.Context, background bool) string {
 func (a *agent) upload(ctx context.Context, streamed, slow bool) {
 	address, sender := a.Layout.URL(podspec.GraphQLRoute), tagger{a, a.transport, history.BufferedUpload, false}
 	if streamed {
-		authority, _ := os.ReadFile(a.Layout.Path(podspec.GitCAFile)) // Without it the handshake fails, as git's would.
-		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(authority)
-		address, sender.route = a.repository()+"/info/lfs/objects/batch", history.StreamedUpload
-		sender.next = &http.Transport{
-			Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: a.Layout.Address()}), TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true,
-		}
+		address, sender.route, sender.next = a.repository()+"/info/lfs/objects/batch", history.StreamedUpload, a.gitProxy()
 	}
 	body, writer := io.Pipe()
 	defer body.Close()
@@ -203,10 +205,34 @@ func (a *agent) upload(ctx context.Context, streamed, slow bool) {
 		_, _ = writer.Write(endOfUpload(a.run.Now()))
 	}()
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, address, body) // The URL is well formed.
+	request.Close = streamed
 	sender.send(request)
 }
 
 func (a *agent) repository() string { return a.Tenant.GitHub.URL() + "/acme/app.git" }
+
+// gitProxy reads the sidecar's authority anew, as each run of git does.
+func (a *agent) gitProxy() *http.Transport {
+	authority, _ := os.ReadFile(a.Layout.Path(podspec.GitCAFile)) // Without it the handshake fails, as git's would.
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(authority)
+	return &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: a.Layout.Address()}), TLSClientConfig: &tls.Config{RootCAs: roots}}
+}
+
+// listRefs sends git's first request through the agent's tunnel, and opens one only if there is none. A run of the real git
+// cannot show a tunnel that keeps its first actor, since all its requests carry the time of its start.
+func (a *agent) listRefs(ctx context.Context) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, a.repository()+"/info/refs?service=git-upload-pack", nil) // The URL is well formed.
+	route := history.KeptTunnel
+	if a.tunnel == nil || a.tunnel.Err() != nil {
+		tunnel, err := a.gitProxy().NewClientConn(ctx, "https", net.JoinHostPort(request.URL.Hostname(), "443"))
+		if err != nil {
+			return
+		}
+		a.tunnel, route = tunnel, history.Git
+	}
+	tagger{a, a.tunnel, route, false}.send(request)
+}
 
 func (a *agent) push(ctx context.Context) {
 	a.git(ctx, "init", "--quiet")

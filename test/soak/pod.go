@@ -99,6 +99,12 @@ func (p *pod) end() {
 	}
 }
 
+// wipe tells the checker that the sidecar may forget its binding, until done is called.
+func (p *pod) wipe() (done func()) {
+	p.run.Record(history.Event{Wipe: &history.Wipe{Pod: p.name}})
+	return func() { p.run.Record(history.Event{Wipe: &history.Wipe{Pod: p.name, Ended: true}}) }
+}
+
 // restartSidecar kills the sidecar, calls meanwhile, and starts it again as the kubelet would.
 func (p *pod) restartSidecar(meanwhile func()) error {
 	p.process.Lock()
@@ -106,6 +112,7 @@ func (p *pod) restartSidecar(meanwhile func()) error {
 	if p.ended {
 		return nil
 	}
+	defer p.wipe()()
 	p.Sidecar.Kill()
 	meanwhile()
 	return p.StartSidecar()

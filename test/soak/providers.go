@@ -124,7 +124,7 @@ func (all *providers) before(p *provider) traffic.Interceptor {
 		arrived := all.run.Now()
 		body, err := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		next := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { all.serveManager(p, w, r, body, service) })
+		next := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { all.serveManager(p, arrived, w, r, body, service) })
 		if tag, tagged := parseTag(r.Header.Get(tagHeader)); tagged {
 			tag.Arrived, tag.Cut = arrived, err != nil
 			next = all.recordAgent(p, tag, r, body, service)
@@ -169,11 +169,11 @@ func (all *providers) recordAgent(p *provider, tag tag, r *http.Request, body []
 }
 
 // serveManager learns each new secret, and records each refresh, before the manager can have the answer.
-func (all *providers) serveManager(p *provider, w http.ResponseWriter, r *http.Request, body []byte, service http.Handler) {
+func (all *providers) serveManager(p *provider, arrived time.Duration, w http.ResponseWriter, r *http.Request, body []byte, service http.Handler) {
 	answer := httptest.NewRecorder()
 	var refresh history.Refresh
 	if presented := refreshTokenIn(body); p.holder(presented) != "" {
-		refresh = all.refresh(p, presented, func() []byte { service.ServeHTTP(answer, r); return answer.Body.Bytes() })
+		refresh = all.refresh(p, presented, arrived, func() []byte { service.ServeHTTP(answer, r); return answer.Body.Bytes() })
 	} else {
 		service.ServeHTTP(answer, r)
 	}
@@ -189,10 +189,10 @@ func (all *providers) serveManager(p *provider, w http.ResponseWriter, r *http.R
 	_, _ = answer.Body.WriteTo(w)
 }
 
-func (all *providers) refresh(p *provider, presented string, serve func() (answer []byte)) history.Refresh {
+func (all *providers) refresh(p *provider, presented string, arrived time.Duration, serve func() (answer []byte)) history.Refresh {
 	p.refreshing.Lock()
 	defer p.refreshing.Unlock()
-	refresh := history.Refresh{Grant: history.Grant{Actor: p.holder(presented), Provider: p.name}, Presented: nameOf(presented)}
+	refresh := history.Refresh{Grant: history.Grant{Actor: p.holder(presented), Provider: p.name}, Presented: nameOf(presented), Arrived: arrived}
 	if issued := refreshTokenIn(serve()); issued != "" {
 		refresh.Issued, refresh.Dropped = nameOf(issued), p.dropNext.Swap(false)
 		all.mu.Lock()

@@ -38,6 +38,9 @@ type pod struct {
 	// confirmed has the indexes of the switches that were confirmed.
 	confirmed []int
 	replaced  bool
+	// wipes counts those under way, and wipedAt is when the last one ended.
+	wipes   int
+	wipedAt time.Duration
 	// waiting is the first switch since the last confirmation, if there is one and it has not been reported.
 	waiting *turn
 	// refused has the calls whose last try got a 401.
@@ -74,12 +77,14 @@ func (c *Checker) Observe(event Event) []Violation {
 		c.confirmation(*event.Confirmation)
 	case event.Replaced != nil:
 		c.pod(event.Replaced.Pod).replaced = true
+	case event.Wipe != nil:
+		c.wipe(*event.Wipe)
 	case event.Request != nil:
 		c.request(*event.Request)
 	case event.Refresh != nil:
 		c.refresh(*event.Refresh)
 	case event.Stored != nil:
-		c.grants.stored[event.Stored.Token] = true
+		c.stored(event.Stored.Token)
 	case event.GrantEnded != nil:
 		c.grantEnded(*event.GrantEnded)
 	case event.Interrupted != nil:
@@ -114,6 +119,14 @@ func (c *Checker) patch(patch Patch) {
 	}
 }
 
+func (c *Checker) wipe(wipe Wipe) {
+	if p := c.pod(wipe.Pod); wipe.Ended {
+		p.wipes, p.wipedAt = p.wipes-1, c.now
+	} else {
+		p.wipes++
+	}
+}
+
 func (c *Checker) confirmation(status Confirmation) {
 	p, untrue := c.pod(status.Pod), Violation{Kind: FalseConfirmation, Pod: status.Pod}
 	if len(p.switches) == 0 {
@@ -127,7 +140,7 @@ func (c *Checker) confirmation(status Confirmation) {
 
 	unmarked := asked.by == Creation || asked.by == Deletion
 	// A sidecar that restarts, or loses its SandboxIdentity, rightly forgets what it has just acknowledged.
-	forgotten := status.HeldActor == "" && status.HeldTurn == "" && (c.activeFaults > 0 || c.calmSince > asked.patchedAt)
+	forgotten := status.HeldActor == "" && status.HeldTurn == "" && (p.replaced || p.wipes > 0 || p.wipedAt > asked.patchedAt)
 	login, connected := c.rules.Logins[status.Actor]
 	switch {
 	case unmarked && status.Actor != asked.actor && status.Actor != "":

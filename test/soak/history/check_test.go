@@ -31,25 +31,29 @@ func TestARequestGoesOutOnlyAsAnActorInForce(t *testing.T) {
 	}
 	again := func(as string, began float64) Event { return seen(Request{As: as, Began: second(began), Call: 7}) }
 	histories{
-		"as the confirmed actor":            {afterSwitch(request("bob", 4.5)), ""},
-		"with no token":                     {afterSwitch(request("", 4.5)), ""},
-		"as the previous actor":             {afterSwitch(request("alice", 4.5)), WrongPerson},
-		"begun before the confirmation":     {afterSwitch(request("alice", 3.5)), ""},
-		"as an actor patched in later":      {afterSwitch(patch("alice"), request("alice", 4.5)), ""},
-		"before that actor is patched in":   {afterSwitch(request("alice", 4.5), patch("alice")), WrongPerson},
-		"as an overtaken, unconfirmed one":  {[]Event{patch("alice"), patch("bob"), confirm("bob"), request("alice", 3.5)}, WrongPerson},
-		"ended after the confirmation":      {afterSwitch(seen(Request{As: "alice", Began: second(2.5), LastByte: second(4.5)})), WrongPerson},
-		"cut off by the switch":             {afterSwitch(seen(Request{As: "alice", Began: second(2.5), Cut: true})), ""},
-		"retried as the same actor":         {afterSwitch(unauthorized("bob", 4.5), again("bob", 4.5)), ""},
-		"retried as the next actor":         {afterSwitch(unauthorized("bob", 4.5), patch("alice"), again("alice", 4.5)), RetryChangedActor},
-		"retried after the confirmation":    {afterSwitch(unauthorized("alice", 2.5), again("alice", 2.5)), WrongPerson},
-		"as the bot, for the unconnected":   {afterSwitch(patch("dave"), confirm("dave"), request(Bot, 6.5)), ""},
-		"as the bot, for the connected":     {afterSwitch(request(Bot, 4.5)), WrongPerson},
-		"as the bot, for the denied":        {afterSwitch(patch("mallory"), confirm("mallory"), request(Bot, 6.5)), WrongPerson},
-		"as the bot, for nobody":            {afterSwitch(patch(""), confirm(""), request(Bot, 6.5)), WrongPerson},
-		"as the denied":                     {afterSwitch(patch("mallory"), confirm("mallory"), request("mallory", 6.5)), WrongPerson},
-		"as the bot, while a grant is lost": {afterSwitch(patch("alice"), dropped, refresh("r1", ""), request(Bot, 5.5)), ""},
-		"as the bot, long after that": {
+		"as the confirmed actor":                      {afterSwitch(request("bob", 4.5)), ""},
+		"with no token":                               {afterSwitch(request("", 4.5)), ""},
+		"as the previous actor":                       {afterSwitch(request("alice", 4.5)), WrongPerson},
+		"begun before the confirmation":               {afterSwitch(request("alice", 3.5)), ""},
+		"as an actor patched in later":                {afterSwitch(patch("alice"), request("alice", 4.5)), ""},
+		"before that actor is patched in":             {afterSwitch(request("alice", 4.5), patch("alice")), WrongPerson},
+		"as an overtaken, unconfirmed one":            {[]Event{patch("alice"), patch("bob"), confirm("bob"), request("alice", 3.5)}, WrongPerson},
+		"ended after the confirmation":                {afterSwitch(seen(Request{As: "alice", Began: second(2.5), LastByte: second(4.5)})), WrongPerson},
+		"cut off by the switch":                       {afterSwitch(seen(Request{As: "alice", Began: second(2.5), Cut: true})), ""},
+		"retried as the same actor":                   {afterSwitch(unauthorized("bob", 4.5), again("bob", 4.5)), ""},
+		"retried as the next actor":                   {afterSwitch(unauthorized("bob", 4.5), patch("alice"), again("alice", 4.5)), RetryChangedActor},
+		"retried after the confirmation":              {afterSwitch(unauthorized("alice", 2.5), again("alice", 2.5)), WrongPerson},
+		"as the bot, for the unconnected":             {afterSwitch(patch("dave"), confirm("dave"), request(Bot, 6.5)), ""},
+		"as the bot, for the connected":               {afterSwitch(request(Bot, 4.5)), WrongPerson},
+		"as the bot, for the denied":                  {afterSwitch(patch("mallory"), confirm("mallory"), request(Bot, 6.5)), WrongPerson},
+		"as the bot, for nobody":                      {afterSwitch(patch(""), confirm(""), request(Bot, 6.5)), WrongPerson},
+		"as the denied":                               {afterSwitch(patch("mallory"), confirm("mallory"), request("mallory", 6.5)), WrongPerson},
+		"as the bot, while a grant is lost":           {afterSwitch(patch("alice"), dropped, refresh("r1", ""), request(Bot, 5.5)), ""},
+		"as the bot, just after the answer turned up": {afterSwitch(patch("alice"), dropped, refresh("r1", ""), confirm("alice"), tick(200), storedR2, request(Bot, 200)), ""},
+		"as the bot, long after the answer turned up": {
+			afterSwitch(patch("alice"), dropped, refresh("r1", ""), storedR2, confirm("alice"), tick(200), request(Bot, 200)), WrongPerson,
+		},
+		"as the bot, long after connecting again": {
 			afterSwitch(patch("alice"), dropped, refresh("r1", ""), ended("r1", "AnswerLost"), confirm("alice"), tick(200), request(Bot, 200)), WrongPerson,
 		},
 	}.check(t)
@@ -58,16 +62,21 @@ func TestARequestGoesOutOnlyAsAnActorInForce(t *testing.T) {
 func TestAConfirmationMustBeTrue(t *testing.T) {
 	blank := status(Confirmation{Actor: "bob", Turn: "t"})
 	histories{
-		"with no patch":                {[]Event{confirm("bob")}, FalseConfirmation},
-		"of another actor":             {[]Event{patch("bob"), confirm("alice")}, FalseConfirmation},
-		"of a turn that is not held":   {[]Event{patch("bob"), status(Confirmation{Actor: "bob", Turn: "t2", HeldActor: "bob", HeldTurn: "t1"})}, FalseConfirmation},
-		"with a blank sidecar":         {[]Event{faultBegan, faultEnded, patch("bob"), blank}, FalseConfirmation},
-		"blanked by a fault meanwhile": {[]Event{patch("bob"), faultBegan, faultEnded, blank}, ""},
-		"with the actor's login":       {[]Event{patch("bob"), status(Confirmation{Actor: "bob", HeldActor: "bob", GitHub: "bob-gh", MCP: true})}, ""},
-		"with another's login":         {[]Event{patch("bob"), status(Confirmation{Actor: "bob", HeldActor: "bob", GitHub: "alice-gh"})}, FalseConfirmation},
-		"with the bot, if connected":   {[]Event{patch("bob"), status(Confirmation{Actor: "bob", HeldActor: "bob", GitHub: "app[bot]"})}, FalseConfirmation},
-		"with the bot, if not":         {[]Event{patch("dave"), status(Confirmation{Actor: "dave", HeldActor: "dave", GitHub: "app[bot]"})}, ""},
-		"with MCP, and no grant":       {[]Event{patch("dave"), status(Confirmation{Actor: "dave", HeldActor: "dave", MCP: true})}, FalseConfirmation},
+		"with no patch":                 {[]Event{confirm("bob")}, FalseConfirmation},
+		"of another actor":              {[]Event{patch("bob"), confirm("alice")}, FalseConfirmation},
+		"of a turn that is not held":    {[]Event{patch("bob"), status(Confirmation{Actor: "bob", Turn: "t2", HeldActor: "bob", HeldTurn: "t1"})}, FalseConfirmation},
+		"with a blank sidecar":          {[]Event{faultBegan, faultEnded, patch("bob"), blank}, FalseConfirmation},
+		"blank in some other fault":     {[]Event{patch("bob"), faultBegan, blank}, FalseConfirmation},
+		"blank as another pod is wiped": {[]Event{patch("bob"), wipe("other", false), blank}, FalseConfirmation},
+		"wiped before the patch":        {[]Event{wipe("sb", false), wipe("sb", true), patch("bob"), blank}, FalseConfirmation},
+		"wiped since the patch":         {[]Event{wipe("sb", false), patch("bob"), wipe("sb", true), blank}, ""},
+		"still being wiped":             {[]Event{wipe("sb", false), wipe("sb", false), wipe("sb", true), patch("bob"), blank}, ""},
+		"blank in a replaced pod":       {[]Event{{Replaced: &Replaced{Pod: "sb"}}, patch("bob"), blank}, ""},
+		"with the actor's login":        {[]Event{patch("bob"), status(Confirmation{Actor: "bob", HeldActor: "bob", GitHub: "bob-gh", MCP: true})}, ""},
+		"with another's login":          {[]Event{patch("bob"), status(Confirmation{Actor: "bob", HeldActor: "bob", GitHub: "alice-gh"})}, FalseConfirmation},
+		"with the bot, if connected":    {[]Event{patch("bob"), status(Confirmation{Actor: "bob", HeldActor: "bob", GitHub: "app[bot]"})}, FalseConfirmation},
+		"with the bot, if not":          {[]Event{patch("dave"), status(Confirmation{Actor: "dave", HeldActor: "dave", GitHub: "app[bot]"})}, ""},
+		"with MCP, and no grant":        {[]Event{patch("dave"), status(Confirmation{Actor: "dave", HeldActor: "dave", MCP: true})}, FalseConfirmation},
 	}.check(t)
 }
 
@@ -99,15 +108,20 @@ func TestASwitchMustSettleOnceTheFaultsStop(t *testing.T) {
 
 func TestAGrantIsLostOnlyWithItsAnswer(t *testing.T) {
 	first, replay, lost := refresh("r1", "r2"), refresh("r1", ""), ended("r1", "AnswerLost")
+	slow := refresh("r1", "r2")
+	slow.Refresh.Arrived = second(60)
 	histories{
-		"one refresh after another":      {[]Event{first, storedR2, refresh("r2", "r3")}, ""},
-		"a token sent twice":             {[]Event{first, replay}, RefreshReplayed},
-		"an answer that was dropped":     {[]Event{dropped, replay, lost}, ""},
-		"a manager killed in a refresh":  {[]Event{first, killed, replay, lost}, ""},
-		"killed with the answer stored":  {[]Event{first, storedR2, killed, replay}, RefreshReplayed},
-		"killed before the token's time": {[]Event{killed, refresh("r0", "r1"), first, replay}, RefreshReplayed},
-		"a loss that the status hides":   {[]Event{dropped, replay, ended("r1", "GrantRevoked")}, GrantLost},
-		"AnswerLost, with none lost":     {[]Event{first, storedR2, ended("r2", "AnswerLost")}, GrantLost},
+		"one refresh after another":          {[]Event{first, storedR2, refresh("r2", "r3")}, ""},
+		"a token sent twice":                 {[]Event{first, replay}, RefreshReplayed},
+		"an answer that was dropped":         {[]Event{dropped, replay, lost}, ""},
+		"a manager killed in a refresh":      {[]Event{first, killed, replay, lost}, ""},
+		"killed with the answer stored":      {[]Event{first, storedR2, killed, replay}, RefreshReplayed},
+		"killed long before the refresh":     {[]Event{refresh("r0", "r1"), killed, tick(60), first, replay}, RefreshReplayed},
+		"the same, with an imported token":   {[]Event{killed, tick(60), first, replay}, RefreshReplayed},
+		"killed with the request in transit": {[]Event{tick(60), killed, tick(64), first, replay, lost}, ""},
+		"killed as the provider dawdles":     {[]Event{tick(60), killed, tick(90), slow, replay, lost}, ""},
+		"a loss that the status hides":       {[]Event{dropped, replay, ended("r1", "GrantRevoked")}, GrantLost},
+		"AnswerLost, with none lost":         {[]Event{first, storedR2, ended("r2", "AnswerLost")}, GrantLost},
 	}.check(t)
 }
 

@@ -11,6 +11,7 @@ type Event struct {
 	Patch        *Patch        `json:"patch,omitempty"`
 	Confirmation *Confirmation `json:"confirmation,omitempty"`
 	Replaced     *Replaced     `json:"replaced,omitempty"`
+	Wipe         *Wipe         `json:"wipe,omitempty"`
 	Request      *Request      `json:"request,omitempty"`
 	Refresh      *Refresh      `json:"refresh,omitempty"`
 	Stored       *Stored       `json:"stored,omitempty"`
@@ -58,12 +59,21 @@ type Replaced struct {
 	Pod string `json:"pod"`
 }
 
+// Wipe is the start or, with Ended, the end of something that makes one pod's sidecar forget its binding: its restart, or
+// the deletion of its SandboxIdentity.
+type Wipe struct {
+	Pod   string `json:"pod"`
+	Ended bool   `json:"ended,omitempty"`
+}
+
 // Route is the way that a request of the agent's takes.
 type Route string
 
 // The routes. Session is the traffic that keeps an MCP session, and Answer is whom a tool says that it ran as.
+// KeptTunnel is git's route, through a tunnel that was opened in an earlier turn.
 const (
 	Git            Route = "git"
+	KeptTunnel     Route = "kept-tunnel"
 	REST           Route = "rest"
 	MCP            Route = "mcp"
 	Session        Route = "mcp-session"
@@ -104,6 +114,8 @@ type Grant struct {
 type Refresh struct {
 	Grant
 	Presented string `json:"presented"`
+	// Arrived is when the provider had the headers, which may be well before it acts.
+	Arrived time.Duration `json:"arrived"`
 	// Issued is empty if the provider refused.
 	Issued string `json:"issued,omitempty"`
 	// Dropped says that a fault keeps the answer from the manager.

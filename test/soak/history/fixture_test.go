@@ -18,6 +18,10 @@ func play(events ...Event) *Checker {
 	for _, event := range events {
 		now = max(now+time.Second, event.At)
 		event.At = now
+		if event.Refresh != nil {
+			refresh := *event.Refresh
+			refresh.Arrived, event.Refresh = cmp.Or(refresh.Arrived, now), &refresh
+		}
 		checker.Observe(event)
 	}
 	return checker
@@ -61,6 +65,8 @@ func refresh(presented, issued string) Event {
 func ended(token, reason string) Event {
 	return Event{GrantEnded: &GrantEnded{Grant: alicesGrant, Token: token, Reason: reason}}
 }
+
+func wipe(pod string, ended bool) Event { return Event{Wipe: &Wipe{Pod: pod, Ended: ended}} }
 
 func tick(at float64) Event { return Event{At: second(at)} }
 

@@ -93,6 +93,8 @@ func (e Event) bearingOn(v Violation) any {
 		return *e.Confirmation
 	case e.Replaced != nil && e.Replaced.Pod == v.Pod:
 		return *e.Replaced
+	case e.Wipe != nil && e.Wipe.Pod == v.Pod:
+		return *e.Wipe
 	case e.Request != nil && e.Request.Pod == v.Pod:
 		return *e.Request
 	case e.Refresh != nil && e.Refresh.Grant == v.Grant:
