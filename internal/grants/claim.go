@@ -12,12 +12,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/sandbox-identity/sandbox-identity/internal/binding"
 )
 
 // claim is the right to spend a refresh token, which works once. Some providers end the grant if it is sent twice.
 type claim struct {
 	ID    string    `json:"id"`
 	Until time.Time `json:"until"`
+}
+
+func (c claim) stalled(now time.Time) bool { return c.Until.Sub(now) < claimLife-claimPatience }
+
+// failure asks for no retry before the claim lapses, since an answer that is stored sooner makes a new revision.
+func (c claim) failure(now time.Time) error {
+	return &binding.Failure{Reason: binding.ProviderUnavailable, RetryAfter: c.Until.Sub(now), Message: fmt.Sprintf(
+		"a manager began to refresh this grant and has not finished, as when it is killed; the refresh is tried again at %s", c.Until.Format(time.RFC3339))}
 }
 
 // claimed reports whether a refresh is under way. Our own claim does not lapse while we still try to store its answer.

@@ -22,6 +22,8 @@ const (
 	claimLife = ShutdownDelay + 20*time.Second
 	// claimTimeout leaves the provider most of its time after a slow claim. A request that is cut short loses the grant.
 	claimTimeout = 10 * time.Second
+	// claimPatience is how long another manager's claim is waited for. It is less than a failover takes.
+	claimPatience = 10 * time.Second
 	// spoiltPause is the time between refreshes whose answers are of no use.
 	spoiltPause = time.Minute
 	// forcedRefreshInterval bounds the refreshes that 401s can cause.
@@ -57,8 +59,10 @@ type Want struct {
 }
 
 // Fresh returns the grant, refreshed first if that is due. New tokens are stored before they are returned, even if ctx
-// ends meanwhile. However many callers and managers ask at once, the refresh token is sent once.
+// ends meanwhile. However many callers and managers ask at once, the refresh token is sent once. A claim that
+// another manager has left standing is a passing failure until it lapses.
 func (s *Store) Fresh(ctx context.Context, want Want, server Server) (Grant, error) {
+	var awaited claim
 	for pauses := newPauses(); ; want.Seen = "" {
 		grant, secret, err := s.readWanted(ctx, want)
 		if err != nil {
@@ -76,6 +80,10 @@ func (s *Store) Fresh(ctx context.Context, want Want, server Server) (Grant, err
 		}
 		switch {
 		case s.claimed(grant, now):
+			// A claim of ours is gone once it has been awaited, so one that is read again is nobody's here.
+			if held := grant.record.Claim; held.ID == awaited.ID && held.stalled(now) {
+				return Grant{}, held.failure(now)
+			}
 		case !grant.due(want, now):
 			return grant, nil
 		case now.Before(grant.record.Spoilt.Until) && !want.retired:
@@ -85,7 +93,7 @@ func (s *Store) Fresh(ctx context.Context, want Want, server Server) (Grant, err
 				return refreshed, err
 			}
 		}
-		if !s.await(ctx, grant.record.Claim, pauses) {
+		if awaited = grant.record.Claim; !s.await(ctx, awaited, pauses) {
 			return Grant{}, fmt.Errorf("waiting for another refresh of the grant %s: %w", want.Name, ctx.Err())
 		}
 	}

@@ -38,7 +38,7 @@ func (f *fixture) refreshSlowly(ctx context.Context, want Want) <-chan error {
 func TestTwoManagersSendARefreshTokenOnce(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		want, stores := f.importDue(), []*Store{f.store, NewStore(f.kube, namespace)}
-		f.latency = 20 * time.Second
+		f.latency = claimPatience - time.Second
 		var callers sync.WaitGroup
 		for i := range 10 {
 			callers.Go(func() {
@@ -53,7 +53,30 @@ func TestTwoManagersSendARefreshTokenOnce(t *testing.T) {
 	})
 }
 
-func TestACrashedManagersClaimIsWaitedOut(t *testing.T) {
+func TestASlowRefreshFailsOnlyAnotherManagersCallersAndOnlyUntilItIsStored(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		want, other := f.importDue(), NewStore(f.kube, namespace)
+		f.latency = 2 * claimPatience
+		var ours sync.WaitGroup
+		ask := func() {
+			_, err := f.store.Fresh(t.Context(), want, f)
+			assert.NoError(t, err)
+		}
+		ours.Go(ask)
+		time.Sleep(claimPatience + time.Second)
+		ours.Go(ask)
+		_, err := other.Fresh(t.Context(), want, f)
+		assert.ErrorContains(t, err, "has not finished")
+
+		ours.Wait()
+		grant, err := other.Fresh(t.Context(), want, f)
+		require.NoError(t, err)
+		assert.Equal(t, "access-1", grant.Access.Token.Reveal())
+		assert.Len(t, f.sent(), 1)
+	})
+}
+
+func TestACrashedManagersClaimIsNamedAsTheCauseUntilItLapses(t *testing.T) {
 	for name, spent := range map[string]bool{"before it sent the token": false, "after it sent the token": true} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(t *testing.T, f *fixture) {
@@ -63,6 +86,15 @@ func TestACrashedManagersClaimIsWaitedOut(t *testing.T) {
 				if spent {
 					f.serial++
 				}
+				_, err = f.store.Fresh(t.Context(), want, f)
+				require.ErrorContains(t, err, "a manager began to refresh this grant and has not finished")
+				failure := binding.FailureOf(err)
+				assert.Equal(t, binding.ProviderUnavailable, failure.Reason)
+				assert.WithinDuration(t, until, time.Now().Add(failure.RetryAfter), 0)
+				assert.InDelta(t, claimLife-claimPatience, failure.RetryAfter, float64(2*time.Second))
+				assert.Empty(t, f.sent())
+
+				time.Sleep(failure.RetryAfter)
 				_, err = f.store.Fresh(t.Context(), want, f)
 				assert.False(t, f.sent()[0].Before(until))
 				assert.Equal(t, spent, err != nil)

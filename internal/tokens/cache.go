@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// mintTimeout leaves time to wait out another manager's claim on a grant, and then to refresh it.
+	// mintTimeout leaves time to wait for another refresh of a grant, and then to make one.
 	mintTimeout = 2 * time.Minute
 	// forcedMintInterval bounds the mints that 401s can cause.
 	forcedMintInterval = 5 * time.Minute
