@@ -102,6 +102,9 @@ func TestASwitchHasTheOutcomeOfItsWorstSurface(t *testing.T) {
 		sandbox(v1alpha1.ReasonBound, binding.NoActor, binding.NoActor):                      switchComplete,
 		sandbox(v1alpha1.ReasonBound, "", binding.NotConnected, ""):                          switchPartial,
 		sandbox(v1alpha1.ReasonBound, binding.NotConnected, binding.ProviderUnavailable, ""): switchProviderUnavailable,
+		sandbox(v1alpha1.ReasonPodTerminating):                                               switchPodEnded,
+		sandbox(v1alpha1.ReasonPodFinished):                                                  switchPodEnded,
+		sandbox(v1alpha1.ReasonPodNotFound):                                                  switchPodEnded,
 		sandbox(v1alpha1.ReasonTurnInFlight):                                                 switchTurnInFlight,
 		sandbox(v1alpha1.ReasonSidecarNotLinked):                                             switchNotReady,
 	} {

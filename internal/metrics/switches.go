@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,8 +18,12 @@ const (
 	switchPartial             = "partial"
 	switchProviderUnavailable = "provider_unavailable"
 	switchTurnInFlight        = "turn_in_flight"
+	switchPodEnded            = "pod_ended"
 	switchNotReady            = "not_ready"
 )
+
+// podEnded are the reasons that a drain or a finished job gives, and that need no operator.
+var podEnded = []string{v1alpha1.ReasonPodTerminating, v1alpha1.ReasonPodFinished, v1alpha1.ReasonPodNotFound}
 
 var switches = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 	Name:    prefix + "switch_duration_seconds",
@@ -28,7 +33,7 @@ var switches = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 
 // A series that first appears at 1 shows no increase, so each starts at 0.
 func init() {
-	for _, outcome := range []string{switchComplete, switchPartial, switchProviderUnavailable, switchTurnInFlight, switchNotReady} {
+	for _, outcome := range []string{switchComplete, switchPartial, switchProviderUnavailable, switchTurnInFlight, switchPodEnded, switchNotReady} {
 		switches.WithLabelValues(outcome)
 	}
 	for _, outcome := range dialNames {
@@ -48,6 +53,8 @@ func switchOutcome(status *v1alpha1.SandboxIdentityStatus) string {
 	switch ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); {
 	case ready != nil && ready.Reason == v1alpha1.ReasonTurnInFlight:
 		return switchTurnInFlight
+	case ready != nil && slices.Contains(podEnded, ready.Reason):
+		return switchPodEnded
 	case ready == nil || ready.Status != metav1.ConditionTrue:
 		return switchNotReady
 	}

@@ -3,6 +3,7 @@ package observability
 import (
 	"maps"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
@@ -88,14 +91,28 @@ func (s *scene) play() {
 		`surfaces{surface="github",state="Bot",reason="GrantRevoked"} == 1`,
 		`sandboxes{ready="true"} == 1`, `sandboxes{ready="false",reason="SidecarNotLinked"} == 1`)
 
+	s.refuseAStatus()
 	require.NoError(t, s.Client.Delete(t.Context(), rig.Secret(s.SSOProvider, nil)))
-	s.await(`providers{provider="SSO",ready="false",reason="ProviderMisconfigured"}`, `providers{provider="GITHUB",ready="true"}`)
+	s.await(`sandboxes{reason="Pending"} == 1`, `providers{provider="SSO",ready="false",reason="ProviderMisconfigured"}`, `providers{provider="GITHUB",ready="true"}`)
+}
+
+// refuseAStatus leaves a sandbox whose switch an admission policy keeps from getting a status.
+func (s *scene) refuseAStatus() {
+	t := s.T
+	stuck := s.Pod(rig.SandboxOptions{Name: "pod-with-no-status"})
+	output(t, s.World.Kubectl(t.Context(), "create", "-f", filepath.Join(s.World.Root, "test/observability/testdata/no-status.yaml")))
+	rigtest.Eventually(t, func(c *assert.CollectT) {
+		err := s.Client.Status().Patch(t.Context(), stuck.Identity(), client.RawPatch(types.MergePatchType, []byte("{}")), client.DryRunAll)
+		assert.ErrorContains(c, err, "ValidatingAdmissionPolicy")
+	})
+	_, err := stuck.Patch(t.Context(), "carol")
+	require.NoError(t, err)
 }
 
 func (s *scene) everyQueryHasData(t *testing.T) {
 	reasons := read(t, "docs/troubleshooting.md") + section(t, "Metrics")
 	for _, query := range queriesOfTheChart(t) {
-		s.check(t, query, reasons)
+		rigtest.Eventually(t, func(c *assert.CollectT) { s.check(c, query, reasons) })
 	}
 }
 
@@ -134,23 +151,30 @@ func (s *scene) theyNameNobody(t *testing.T) {
 }
 
 func (s *scene) aStandbyHasNone(t *testing.T) {
-	assert.Len(t, s.query(t, `up == 1`), 2)
+	rigtest.Eventually(t, func(c *assert.CollectT) { assert.Len(c, s.query(c, `up == 1`), 2) })
 	assert.NotContains(t, get(t, s.standbyAddress, "/metrics"), "sandbox_identity_")
 	// The API server counts the watches. The test's own client keeps none open.
-	served := output(t, s.World.Kubectl(t.Context(), "get", "--raw", "/metrics"))
-	assert.Equal(t, []string{"1"}, captures(`(?m)^apiserver_longrunning_requests\{.*resource="sandboxidentities",scope="cluster".*\} (\d+)$`, served))
+	rigtest.Eventually(t, func(c *assert.CollectT) {
+		served, err := rig.Output(s.World.Kubectl(t.Context(), "get", "--raw", "/metrics"))
+		require.NoError(c, err)
+		assert.Equal(c, []string{"1"}, captures(`(?m)^apiserver_longrunning_requests\{.*resource="sandboxidentities",scope="cluster".*\} (\d+)$`, served))
+	})
 }
 
 func (s *scene) theRunbookFindsTheCause(t *testing.T) {
 	for alert, finding := range map[string]string{
 		"NoLeader":         `^\S+ \d{4}-\S+$`,
 		"SwitchesFailing":  `^` + s.Namespace + `\tpod-without-link\tSidecarNotLinked$`,
+		"SwitchesStuck":    `^` + s.Namespace + `\tpod-with-no-status$`,
 		"ProviderNotReady": `Reason: +ProviderMisconfigured`,
 		"GrantLost":        `(?m)^bob\t` + s.GitHubProvider + `\tAnswerLost$`,
 	} {
 		assert.Regexp(t, finding, shell(t, s.World, t.TempDir(), scripts(t, "SandboxIdentity"+alert)[0]))
 	}
-	assert.NotEmpty(t, s.query(t, `workqueue_queue_duration_seconds_count{name="sandboxidentity"}`))
+	rigtest.Eventually(t, func(c *assert.CollectT) {
+		assert.NotEmpty(c, s.query(c, `workqueue_queue_duration_seconds_count{name="sandboxidentity"}`))
+		assert.NotEmpty(c, s.query(c, `controller_runtime_reconcile_errors_total{controller="sandboxidentity"} > 0`))
+	})
 }
 
 func (s *scene) aDeletedProviderGoes(t *testing.T) {

@@ -26,8 +26,9 @@ type prometheus string
 func startPrometheus(t *testing.T, targets ...string) prometheus {
 	t.Helper()
 	dir, address := t.TempDir(), rig.FreeAddress()
+	// The interval is also the longest that a scrape may take. One that takes longer leaves no data until the next.
 	write(t, dir, "prometheus.yml", fmt.Sprintf(`scrape_configs:
-- {job_name: sandbox-identity, scrape_interval: 1s, static_configs: [{targets: ["%s"]}]}`, strings.Join(targets, `", "`)))
+- {job_name: sandbox-identity, scrape_interval: 3s, static_configs: [{targets: ["%s"]}]}`, strings.Join(targets, `", "`)))
 	process, err := rig.StartProcess(tool(dir, "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address), filepath.Join(dir, "log"))
 	require.NoError(t, err)
 	t.Cleanup(process.Kill)

@@ -22,6 +22,17 @@ groups:
       summary: Switches are not being confirmed.
       description: '{{ $value | humanizePercentage }} of switches found their sandbox not Ready, so those messages wait.'
 
+  # A switch is counted once its status is written, so the alert above cannot see those that get none.
+  - alert: SandboxIdentitySwitchesStuck
+    expr: |
+      sum(sandbox_identity_sandboxes{reason="Pending"}) > 0
+      and sum(increase(sandbox_identity_switch_duration_seconds_count[5m])) == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: Switches get no status at all.
+      description: '{{ $value }} sandbox(es) wait for a status, and no switch has been given one for 10 minutes.'
+
   - alert: SandboxIdentitySwitchesSlow
     expr: |
       histogram_quantile(0.9, sum by (le) (rate(sandbox_identity_switch_duration_seconds_bucket{outcome=~"complete|partial"}[10m]))) > 2.5
@@ -42,7 +53,8 @@ groups:
       summary: Many sandboxes have no working sidecar.
       description: '{{ $value | humanizePercentage }} of sandboxes can take no message.'
 
-  # Any pod can cause an unauthenticated dial, so those wake nobody.
+  # Unauthenticated dials are left out, since any pod can cause them. One that keeps failing more than 10 a second is limited,
+  # and does fire this, which is why it is only a warning.
   - alert: SandboxIdentityDialsRefused
     expr: sum by (outcome) (rate(sandbox_identity_link_dials_total{outcome=~"limited|review_failed"}[5m])) > 0
     for: 10m

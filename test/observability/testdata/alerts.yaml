@@ -77,6 +77,32 @@ tests:
     - {labels: '{alertname="SandboxIdentityDialsRefused",outcome="review_failed"}', value: 1}
   - {eval_time: 35m, expr: *firing, exp_samples: []}
 
+- name: status writes are refused from the tenth minute to the thirtieth
+  interval: 1m
+  input_series:
+  - *leader
+  - {series: 'sandbox_identity_switch_duration_seconds_count{outcome="complete"}', values: 0+10x10 100x19 110+10x30}
+  - {series: 'sandbox_identity_sandboxes{ready="true",reason="Bound"}', values: 97x60}
+  - {series: 'sandbox_identity_sandboxes{ready="false",reason="Pending"}', values: 3x60}
+  promql_expr_test:
+  - {eval_time: 10m, expr: *firing, exp_samples: []}
+  - {eval_time: 18m, expr: *firing, exp_samples: []}
+  - {eval_time: 21m, expr: *firing, exp_samples: [{labels: '{alertname="SandboxIdentitySwitchesStuck"}', value: 1}]}
+  - {eval_time: 32m, expr: *firing, exp_samples: []}
+
+- name: a node is drained, and then nobody speaks while a pod starts
+  interval: 1m
+  input_series:
+  - *leader
+  - {series: 'sandbox_identity_switch_duration_seconds_count{outcome="pod_ended"}', values: 0+10x20 200x40}
+  - {series: 'sandbox_identity_switch_duration_seconds_count{outcome="not_ready"}', values: 0x60}
+  - {series: 'sandbox_identity_sandboxes{ready="true",reason="Bound"}', values: 97x60}
+  - {series: 'sandbox_identity_sandboxes{ready="false",reason="Pending"}', values: _x40 1x2 stale}
+  promql_expr_test:
+  - {eval_time: 20m, expr: *firing, exp_samples: []}
+  - {eval_time: 42m, expr: *firing, exp_samples: []}
+  - {eval_time: 60m, expr: *firing, exp_samples: []}
+
 - name: slow switches
   interval: 1m
   input_series:
