@@ -32,7 +32,7 @@ func (f fault) pauseSidecar(ctx context.Context) (string, error) {
 	}
 	defer func() { _ = sidecar.Signal(syscall.SIGCONT) }()
 	if !f.Brisk && f.random.IntN(4) == 0 {
-		sleep(ctx, 21*time.Second)
+		sleep(ctx, 26*time.Second)
 	}
 	return effectIf(f.last(ctx, p.waiting), "a switch waited for %s", p.name), nil
 }
