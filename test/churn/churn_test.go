@@ -59,7 +59,7 @@ func measure(t require.TestingT, address string) (f footprint) {
 }
 
 func TestGoroutinesAndMemoryReturnToTheirBaseline(t *testing.T) {
-	ctx, profiles := t.Context(), fmt.Sprint("127.0.0.1:", rig.FreePort())
+	ctx, profiles := t.Context(), rig.FreeAddress()
 	world, err := rig.Start(ctx, rig.Options{ManagerArgs: []string{"--pprof-address", profiles}})
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, world.Close()) }()

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
 	"github.com/sandbox-identity/sandbox-identity/test/standin/github"
@@ -81,16 +78,6 @@ func logouts(members []*rig.Member) (total int) {
 		total += member.State().Logouts
 	}
 	return total
-}
-
-func editProfile(ctx context.Context, tenant *rig.Tenant, change func(*v1alpha1.SandboxIdentityProfileSpec)) error {
-	profile := &v1alpha1.SandboxIdentityProfile{ObjectMeta: metav1.ObjectMeta{Name: tenant.Profile}}
-	if err := tenant.Client.Get(ctx, client.ObjectKeyFromObject(profile), profile); err != nil {
-		return err
-	}
-	before := profile.DeepCopy()
-	change(&profile.Spec)
-	return tenant.Client.Patch(ctx, profile, client.MergeFrom(before))
 }
 
 func secondsRow(name string, took time.Duration) row {

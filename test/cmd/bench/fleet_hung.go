@@ -29,7 +29,7 @@ const (
 )
 
 // measureHungProvider times one half's switches while the other half switches too: with cached tokens, and with a GitHub
-// that they all need and that answers nothing.
+// that they all need and that answers no request for a token.
 func measureHungProvider(ctx context.Context, world *rig.World) ([]row, error) {
 	return withFleet(ctx, world, fleetShape{sandboxes: halfSize, suffix: "-well"}, func(well *rig.Fleet) ([]row, error) {
 		return withFleet(ctx, world, fleetShape{sandboxes: halfSize, people: halfSize, suffix: "-hung"}, func(other *rig.Fleet) ([]row, error) {
@@ -75,14 +75,15 @@ func (h *halves) usual(ctx context.Context) (times []time.Duration, err error) {
 func (h *halves) hung(ctx context.Context) ([]time.Duration, error) {
 	var calls atomic.Int64
 	release := make(chan struct{})
-	defer h.other.Tenant.GitHub.Intercept(func(*http.Request) bool { return calls.Add(1) > 0 }, traffic.Hang(release))()
+	mints := traffic.Path("/token/scoped")
+	defer h.other.Tenant.GitHub.Intercept(func(r *http.Request) bool { return mints(r) && calls.Add(1) > 0 }, traffic.Hang(release))()
 	// Another access list makes every token of that half cold.
 	h.edits++
 	name := fmt.Sprint("other-", h.edits)
 	if err := h.other.Tenant.GitHub.AddRepository(github.Repository{Owner: "acme", Name: name}); err != nil {
 		return nil, err
 	}
-	err := editProfile(ctx, h.other.Tenant, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
+	err := h.other.Tenant.EditProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
 		spec.BindTimeoutSeconds, spec.GitHub.Access[0].Repositories = hungBindTimeout, []string{"app", name}
 	})
 	if err != nil {

@@ -119,7 +119,7 @@ func (l largeFleet) profileEdit(ctx context.Context) ([]row, error) {
 	say("%s: a profile's edit", l.name)
 	return rippleRows(ctx, l.name+": a profile's edit", 1, l.switched.oneByOne(), func(ctx context.Context) (ripple, error) {
 		r, err := measureRipple(ctx, l.Members, l.switched.oneByOne(), func() error {
-			return editProfile(ctx, l.Tenant, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
+			return l.Tenant.EditProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
 				spec.MCPServers = append(spec.MCPServers, spec.MCPServers[0])
 				spec.MCPServers[1].Name = "added"
 			})

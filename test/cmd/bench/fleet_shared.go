@@ -6,10 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/sandbox-identity/sandbox-identity/api/v1alpha1"
 	"github.com/sandbox-identity/sandbox-identity/test/rig"
 	"github.com/sandbox-identity/sandbox-identity/test/rounds"
 )
@@ -72,13 +68,11 @@ func measureSharedRefresh(ctx context.Context, world *rig.World) ([]row, error) 
 		if err != nil {
 			return nil, err
 		}
-		grant := rig.Secret(rig.Connection(members[0].State().Held.Actor, tenant.SSOProvider).Name, nil)
 		before := tenant.SSO.Counts().Refreshes
 		rows, err := rippleRows(ctx, name, refreshes, others.oneByOne(), func(ctx context.Context) (ripple, error) {
 			old := members[0].State().Held.MCP[0].Tokens[0].Token
 			return measureRipple(ctx, members, others.oneByOne(), func() error {
-				expired := fmt.Appendf(nil, `{"stringData":{%q:%q}}`, v1alpha1.ExpiresAtKey, time.Now().Add(-time.Minute).Format(time.RFC3339))
-				return world.Client.Patch(ctx, grant, client.RawPatch(types.MergePatchType, expired))
+				return tenant.ExpireGrant(ctx, members[0].State().Held.Actor, tenant.SSOProvider)
 			}, func(s rig.MemberState) bool {
 				return len(s.Held.MCP[0].Tokens) > 0 && s.Held.MCP[0].Tokens[0].Token != old
 			})

@@ -16,7 +16,7 @@ func measureSwitch(ctx context.Context, sandbox *rig.Sandbox) ([]row, error) {
 // measureWideSwitch does the same for a profile with many servers, whose status and files are ten times the size.
 func measureWideSwitch(ctx context.Context, sandbox *rig.Sandbox) ([]row, error) {
 	const servers = 50
-	if err := editProfile(ctx, sandbox.Tenant, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
+	if err := sandbox.Tenant.EditProfile(ctx, func(spec *v1alpha1.SandboxIdentityProfileSpec) {
 		for i := len(spec.MCPServers); i < servers; i++ {
 			server := spec.MCPServers[0]
 			server.Name = fmt.Sprint("server-", i)
