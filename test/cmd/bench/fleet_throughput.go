@@ -11,15 +11,15 @@ import (
 
 // measureThroughput has sandboxes switch as fast as they can, few and many at once.
 func measureThroughput(ctx context.Context, world *rig.World) ([]row, error) {
-	sizes, perRound := []int{32, sized(1000, 64)}, sized(1000, 128)
+	sizes, perRound := []int{32, sized(1000, 64)}, sized(500, 128)
 	return withFleet(ctx, world, fleetShape{sandboxes: sizes[1]}, func(fleet *rig.Fleet) ([]row, error) {
 		return withFloor(ctx, sandboxesOf(fleet.Members), func(product, baseline pool) (rows []row, err error) {
 			for _, size := range sizes {
-				each, name := perRound/size, fmt.Sprintf("switches, %d sandboxes at once", size)
+				each, name := max(1, perRound/size), fmt.Sprintf("switches, %d sandboxes at once", size)
 				step := func(p pool) rounds.Step {
 					return rounds.Timed(func(ctx context.Context) error { return p[:size].allAtOnce(ctx, each) })
 				}
-				times, err := compare(ctx, name, rounds.Plan{Rounds: sized(6, 2), WarmUp: 1, Patience: rig.Patience}, step(product), step(baseline))
+				times, err := compare(ctx, name, rounds.Plan{Rounds: sized(4, 2), WarmUp: 1, Patience: rig.Patience}, step(product), step(baseline))
 				if err != nil {
 					return rows, err
 				}
