@@ -64,7 +64,8 @@ func (p *Process) Stop() error {
 	_ = p.Signal(syscall.SIGTERM)
 	_ = p.Signal(syscall.SIGCONT)
 	<-p.done
-	if p.err == nil || p.killed.Load() || p.command.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM {
+	signal := p.command.ProcessState.Sys().(syscall.WaitStatus).Signal()
+	if p.err == nil || signal == syscall.SIGTERM || signal == syscall.SIGKILL && p.killed.Load() {
 		return nil
 	}
 	log := p.Log()
@@ -73,7 +74,9 @@ func (p *Process) Stop() error {
 
 // Kill ends the process with no warning.
 func (p *Process) Kill() {
-	p.killed.Store(p.Signal(syscall.SIGKILL) == nil || p.killed.Load())
+	// Noted first, since whoever waits on Done may ask at once. It fails only if the process has ended already.
+	p.killed.Store(true)
+	_ = p.Signal(syscall.SIGKILL)
 	<-p.done
 }
 
