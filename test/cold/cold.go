@@ -68,7 +68,7 @@ func NewStage(ctx context.Context, world *rig.World, shape Shape, switches int) 
 	for i := range switches {
 		s.people = append(s.people, fmt.Sprint("person", i))
 	}
-	for _, step := range []func(context.Context) error{s.addProviders, s.addSurfaces, s.connectPeople} {
+	for _, step := range []func(context.Context) error{s.addProviders, s.addSurfaces, s.connectPeople, s.AwaitSecretsSeen} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, tenant.Close())
 		}

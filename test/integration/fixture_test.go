@@ -225,6 +225,7 @@ func (f *fixture) storedToken(actor, provider string) string {
 func (f *fixture) expire(actor, provider string) {
 	f.T.Helper()
 	require.NoError(f.T, f.ExpireGrant(f.T.Context(), actor, provider))
+	require.NoError(f.T, f.AwaitSecretsSeen(f.T.Context()))
 }
 
 // refresh expires a grant that is in use, and waits until the manager has stored its next token.

@@ -84,6 +84,7 @@ func (s *scene) play() {
 	require.NoError(t, s.ExpireGrant(t.Context(), "bob", s.SSOProvider))
 	s.GitHub.Intercept(traffic.First(1, traffic.Path("/login/oauth/access_token")), traffic.DropAnswer())
 	require.NoError(t, s.ExpireGrant(t.Context(), "bob", s.GitHubProvider))
+	require.NoError(t, s.AwaitSecretsSeen(t.Context()))
 	switchTo(t, sandbox, "bob")
 	s.await(`switch_duration_seconds_count{outcome="provider_unavailable"} == 1`, `mints_total{provider="SSO",outcome="unavailable"} > 0`,
 		`provider_requests_total{provider="SSO",outcome="server_error"} > 0`, `provider_requests_total{provider="GITHUB",outcome="unanswered"} == 1`,
