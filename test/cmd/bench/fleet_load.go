@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	loadStep = 50
+	loadStep = 25
 	loadSpan = 2 * time.Second
 	// overloaded is the median at which a side has fallen behind.
 	overloaded = 100 * time.Millisecond
@@ -28,7 +28,7 @@ func measureLoad(ctx context.Context, world *rig.World) ([]row, error) {
 					return nil, err
 				}
 			}
-			for rate, keepsUp := loadStep, true; keepsUp; rate += sized(loadStep, 4*loadStep) {
+			for rate, keepsUp := loadStep, true; keepsUp; rate += sized(loadStep, 8*loadStep) {
 				name := fmt.Sprintf("switch, at %d a second", rate)
 				say("%s", name)
 				side := func(p pool) func(context.Context) ([]time.Duration, error) {
