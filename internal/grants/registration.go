@@ -25,8 +25,10 @@ const (
 
 // Registration returns a client that Register has stored. The error is a *binding.Failure if that one is gone.
 func (s *Store) Registration(ctx context.Context, ref ClientRef) (oauth.Registration, error) {
-	if secret := s.cached(ctx, ref.Registration); secret != nil && registrationIn(secret).ID == ref.ID {
-		return registrationIn(secret), nil
+	if secret := s.cached(ctx, ref.Registration); secret != nil {
+		if registration := registrationIn(secret); registration.ID == ref.ID {
+			return registration, nil
+		}
 	}
 	secret, err := s.secret(ctx, ref.Registration)
 	if errors.Is(err, ErrReplaced) || err == nil && registrationIn(secret).ID != ref.ID {

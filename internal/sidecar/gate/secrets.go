@@ -38,7 +38,7 @@ func newSecrets() *secrets {
 // veilFor returns the veil for the answer to a request that carries the token, spelled in its header as credential.
 func (s *secrets) veilFor(token binding.Token, credential string) veil {
 	v := veil{shared: s}
-	if len(strings.Join(strings.FieldsFunc(token.Reveal(), isPunctuation), "")) >= minStrong {
+	if isStrong(token) {
 		s.add(token)
 		return v
 	}
@@ -50,6 +50,16 @@ func (s *secrets) veilFor(token binding.Token, credential string) veil {
 	}
 	v.own = slices.Compact(v.own)
 	return v
+}
+
+func isStrong(token binding.Token) bool {
+	count := 0
+	for _, r := range token.Reveal() {
+		if !isPunctuation(r) {
+			count++
+		}
+	}
+	return count >= minStrong
 }
 
 // add returns once the token is masked in every answer, also in those that are under way.
